@@ -1,0 +1,29 @@
+"""Every way keepsight refuses something. A message names the cause and, where it can, what to do."""
+
+
+class KeepsightError(Exception):
+    """Base of every refusal."""
+
+
+class BadInputError(KeepsightError, ValueError):
+    """The caller gave something that cannot be used."""
+
+
+class BadBoxError(BadInputError):
+    """A box is malformed or does not touch the frame."""
+
+
+class BadFrameError(BadInputError):
+    """A frame cannot be decoded, or has a shape or type that is not supported."""
+
+
+class BadOptionError(BadInputError):
+    """A tracker's name or one of its options is unknown or out of range."""
+
+
+class CapacityError(KeepsightError):
+    """There is no room for another session or target."""
+
+
+class WeightsError(KeepsightError):
+    """A tracker's weights are missing or damaged."""

@@ -1,0 +1,1 @@
+"""The keepsight server: gRPC transport, sessions, scheduling, workers and metrics."""

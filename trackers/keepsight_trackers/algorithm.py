@@ -1,0 +1,54 @@
+"""The interface that a tracking algorithm implements: three verbs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from keepsight.values import Box
+from keepsight_trackers.frame import Frame
+
+
+@dataclass(kw_only=True, eq=False)
+class Target:
+    """All that an algorithm knows of one target. Dropping it frees it."""
+
+    cg_iterations: int = 0
+    """Conjugate-gradient iterations not yet reported."""
+
+
+T = TypeVar("T", bound=Target)
+
+
+class View(NamedTuple, Generic[T]):
+    """A target, a frame, and a place in that frame."""
+
+    target: T
+    frame: Frame
+    box: Box
+
+
+class Estimate(NamedTuple):
+    """An algorithm's best guess. `peak` is 0 or less where nothing matches, and rises with the match."""
+
+    box: Box
+    peak: float
+
+
+class Algorithm(ABC, Generic[T]):
+    """Configuration and weights, and nothing about any one target. Built as `Class(options, runner)`."""
+
+    seen_above: ClassVar[float] = 0.4
+    """The share of a target's usual peak above which it counts as seen."""
+
+    @abstractmethod
+    def start(self, frame: Frame, box: Box) -> T:
+        """Learn a new target from one frame."""
+
+    @abstractmethod
+    def locate(self, views: Sequence[View[T]]) -> list[Estimate]:
+        """Look for each target around its view's box. What has been learned does not change."""
+
+    @abstractmethod
+    def learn(self, views: Sequence[View[T]]) -> None:
+        """Adapt each target's model to the box that `locate` last gave for it, in the same frame."""

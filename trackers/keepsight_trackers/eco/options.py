@@ -1,0 +1,5 @@
+from keepsight_trackers.options import Options
+
+
+class EcoHcOptions(Options):
+    pass

@@ -1,0 +1,84 @@
+"""Many targets of many configurations on one device: the one way in for the library, the server and evaluation."""
+
+import pkgutil
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from keepsight.errors import CapacityError
+from keepsight.values import Box, Observation
+from keepsight_trackers.algorithm import Algorithm, View
+from keepsight_trackers.frame import Frame
+from keepsight_trackers.registry import Config
+from keepsight_trackers.stages import Runner, SoloRunner
+from keepsight_trackers.supervisor import Track
+
+
+class Engine:
+    """Runs targets, in batches on a GPU and one by one on a CPU. Use it from one thread at a time.
+
+    A `Track` belongs to whoever started it, and dropping it frees its state.
+    """
+
+    def __init__(self, device: str = "cpu", *, batched: bool | None = None) -> None:
+        self.device = torch.device(device)
+        self.batched = self.device.type != "cpu" if batched is None else batched
+        # Clients choose the options, so an algorithm lives only as long as its targets unless `load` keeps it.
+        self._algorithms: weakref.WeakValueDictionary[Config, Algorithm[Any]] = weakref.WeakValueDictionary()
+        self._kept: set[Algorithm[Any]] = set()
+
+    def load(self, config: Config) -> None:
+        """Build a configuration's algorithm and keep it. Raises `WeightsError`."""
+        self._kept.add(self._algorithm(config))
+
+    def warm(self, config: Config) -> None:
+        """Load a configuration and run each of its verbs, so that no real frame waits for a compiler."""
+        self.load(config)
+        frame = Frame(np.random.default_rng(0).integers(0, 256, (96, 96, 3), dtype=np.uint8))
+        track = self.start(config, frame, Box(32, 32, 32, 32))
+        self.locate([(track, frame)])
+        self.learn([track])
+
+    def start(self, config: Config, frame: Frame, box: Box) -> Track:
+        """A new target. Raises `BadBoxError`, `WeightsError` or `CapacityError`, and harms no other target."""
+        frame.check(box)
+        try:
+            algorithm = self._algorithm(config)
+            return Track(algorithm, algorithm.start(frame, box), frame, box, supervised=config.options.recover)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise CapacityError(f"{self.device} has no memory for another {config.name} target") from None
+
+    def locate(self, jobs: Sequence[tuple[Track, Frame]]) -> list[Observation]:
+        """Find each target in its frame. A target may appear once."""
+        self.learn(track for track, _ in jobs)
+        frames, seen = dict(jobs), {}
+        for algorithm, tracks in _by_algorithm(frames).items():
+            views = [track.expect(frames[track]) for track in tracks]
+            for track, view, estimate in zip(tracks, views, algorithm.locate(views), strict=True):
+                seen[track] = track.judge(view, estimate)
+        return [seen[track] for track, _ in jobs]
+
+    def learn(self, tracks: Iterable[Track]) -> None:
+        """Do the learning that these targets' last `locate` left. If nobody calls this, their next `locate` does."""
+        for algorithm, group in _by_algorithm(tracks).items():
+            lessons: list[View[Any]] = [lesson for track in group if (lesson := track.take_lesson())]
+            if lessons:
+                algorithm.learn(lessons)
+
+    def _algorithm(self, config: Config) -> Algorithm[Any]:
+        algorithm = self._algorithms.get(config)
+        if algorithm is None:
+            runner: Runner = SoloRunner(self.device)
+            algorithm = self._algorithms[config] = pkgutil.resolve_name(config.entry.algorithm)(config.options, runner)
+        return algorithm
+
+
+def _by_algorithm(tracks: Iterable[Track]) -> dict[Algorithm[Any], list[Track]]:
+    groups = defaultdict(list)
+    for track in tracks:
+        groups[track.algorithm].append(track)
+    return groups

@@ -1,0 +1,60 @@
+"""The list of trackers, and the checking of a name and options against it. Nothing here loads torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from keepsight.errors import BadOptionError
+from keepsight_trackers.eco.options import EcoHcOptions
+from keepsight_trackers.options import Options
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kind of tracker."""
+
+    summary: str
+    options: type[Options]
+    algorithm: str
+    """`module:Class` of its `Algorithm`, imported on first use."""
+    cpu_only: bool = False
+
+
+TRACKERS: Mapping[str, Entry] = {
+    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
+}
+DEFAULT_TRACKER = "eco-hc"
+
+
+@dataclass(frozen=True)
+class Config:
+    """A tracker's name with checked options. Targets with equal configurations share weights and batches."""
+
+    name: str
+    options: Options
+
+    @property
+    def entry(self) -> Entry:
+        """The kind of tracker."""
+        return TRACKERS[self.name]
+
+    def fetch_weights(self) -> None:
+        """Make sure that the tracker's weights are on disk and sound. May download; raises `WeightsError`."""
+        for weights in self.options.weights:
+            weights.fetch()
+
+
+def configure(name: str = DEFAULT_TRACKER, options: Mapping[str, object] | None = None) -> Config:
+    """Check a tracker's name and its options, given as values or as text. Raises `BadOptionError`."""
+    if name not in TRACKERS:
+        raise BadOptionError(f"there is no tracker {name!r}; choose from {', '.join(TRACKERS)}")
+    model, given = TRACKERS[name].options, dict(options or {})
+    try:
+        return Config(name, model.model_validate(given))
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        allowed = {option.name: option.allowed for option in model.describe()}
+        if key not in allowed:
+            raise BadOptionError(f"{name} has no option {key!r}; it has {', '.join(allowed)}") from None
+        raise BadOptionError(f"{name}'s option {key} must be {allowed[key]}; got {given[key]!r}") from None

@@ -1,0 +1,69 @@
+"""Stages: the torch half of an algorithm, written once and run one target at a time or in batches.
+
+A stage is a function `stage(state, *inputs) -> Tensor | None`. Every tensor has a leading axis over targets and a
+shape that does not depend on them. A stage never branches on a tensor's values, and never touches the host.
+It reads a field as `state[name]`, and stores one by assigning it, even after changing it in place.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from keepsight_trackers.algorithm import Target, View
+
+
+class State(Protocol):
+    """The named tensors of the targets that a stage is running on."""
+
+    def __getitem__(self, name: str, /) -> Tensor: ...
+
+    def __setitem__(self, name: str, value: Tensor, /) -> None: ...
+
+
+@dataclass(kw_only=True, eq=False)
+class TensorTarget(Target):
+    """A target whose model is tensors on a runner's device."""
+
+    row: Any
+    """From `Runner.new_row`; only that runner knows what it is."""
+
+
+T = TypeVar("T", bound=TensorTarget)
+Stage = Callable[..., Tensor | None]
+Inputs = tuple[NDArray[Any], ...]
+
+
+class Runner(ABC):
+    """Keeps the tensors of one algorithm's targets, and runs its stages on them."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    @abstractmethod
+    def new_row(self) -> object:
+        """Room for one target's tensors, given back when the result is dropped."""
+
+    @abstractmethod
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Callable[[View[T]], Inputs]) -> list[list[float]]:
+        """Run a stage on each view's target, with the arrays that `prepare` makes for it, perhaps on another thread.
+
+        Returns a few numbers for each view, or an empty list if the stage returns nothing.
+        """
+
+
+class SoloRunner(Runner):
+    """One target at a time, on tensors of its own: nothing is copied, which is fastest on a CPU."""
+
+    def new_row(self) -> dict[str, Tensor]:
+        return {}
+
+    @torch.inference_mode()
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Callable[[View[T]], Inputs]) -> list[list[float]]:
+        outputs = (stage(view.target.row, *(torch.from_numpy(a[None]) for a in prepare(view))) for view in views)
+        return [output.tolist()[0] for output in outputs if output is not None]
