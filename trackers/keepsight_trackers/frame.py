@@ -46,6 +46,11 @@ class Frame:
         if box.width > 2 * self.width or box.height > 2 * self.height:
             raise BadBoxError(f"{box} is more than twice as large as the {size}")
 
+    def nearest(self, box: Box) -> Box:
+        """The box, moved no further than it takes to bring its middle into the frame."""
+        x, y = box.center
+        return box.moved(min(max(x, 0), self.width) - x, min(max(y, 0), self.height) - y)
+
     def patch(self, region: Box, width: int, height: int, channels: int = 3) -> Pixels:
         """`region` resampled to (height, width, 3) BGR, or (height, width) gray. Border pixels are repeated."""
         x_step, y_step = region.width / width, region.height / height

@@ -37,6 +37,12 @@ class TensorTarget(Target):
 T = TypeVar("T", bound=TensorTarget)
 Stage = Callable[..., Tensor | None]
 Inputs = tuple[NDArray[Any], ...]
+Prepare = Callable[[View[T]], Inputs]
+
+
+def no_inputs(view: View[T]) -> Inputs:
+    """For a stage that needs only the state."""
+    return ()
 
 
 class Runner(ABC):
@@ -45,12 +51,17 @@ class Runner(ABC):
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
+    def constant(self, values: NDArray[Any]) -> Tensor:
+        """An array on the device, in single precision, for stages to use."""
+        dtype = np.complex64 if np.iscomplexobj(values) else np.float32
+        return torch.from_numpy(np.ascontiguousarray(values, dtype)).to(self.device)
+
     @abstractmethod
     def new_row(self) -> object:
         """Room for one target's tensors, given back when the result is dropped."""
 
     @abstractmethod
-    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Callable[[View[T]], Inputs]) -> list[list[float]]:
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> list[NDArray[Any]]:
         """Run a stage on each view's target, with the arrays that `prepare` makes for it, perhaps on another thread.
 
         Returns a few numbers for each view, or an empty list if the stage returns nothing.
@@ -64,6 +75,6 @@ class SoloRunner(Runner):
         return {}
 
     @torch.inference_mode()
-    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Callable[[View[T]], Inputs]) -> list[list[float]]:
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> list[NDArray[Any]]:
         outputs = (stage(view.target.row, *(torch.from_numpy(a[None]) for a in prepare(view))) for view in views)
-        return [output.tolist()[0] for output in outputs if output is not None]
+        return [output.numpy()[0] for output in outputs if output is not None]

@@ -16,6 +16,10 @@ class Weights:
     repository: str
     sha256: str
 
+    def local(self) -> Path | None:
+        """The file if it is on disk, unchecked."""
+        raise NotImplementedError
+
     def fetch(self) -> Path:
         """The checked file, downloaded if need be. Raises `WeightsError`."""
         raise NotImplementedError

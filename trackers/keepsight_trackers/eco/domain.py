@@ -1,0 +1,96 @@
+"""ECO's continuous domain: feature maps of different resolutions as Fourier series over one period, t in [0, 1)².
+
+A block of N x N cells becomes a half spectrum (N, N/2 + 1), with row frequencies from -N/2 up and column
+frequencies from 0 up. A coarse block's spectrum is then a plain slice of a finer one's. All of a sample's blocks are
+stored end to end in one real vector, so that the solver and the sample space need not know about blocks.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from keepsight_trackers.stages import Runner
+
+CUBIC = -0.75
+
+
+def frequencies(cells: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The row frequencies (N, 1) and column frequencies (N/2 + 1) of a half spectrum."""
+    return np.arange(-cells // 2, cells // 2)[:, None], np.arange(cells // 2 + 1)
+
+
+def cubic_spectrum(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
+    """B(f), the Fourier transform of the cubic convolution kernel."""
+    w, a = 2 * np.pi * np.where(frequency, frequency, 1), CUBIC
+    above = 6 * (1 - np.cos(w)) + 3 * a * (1 - np.cos(2 * w)) - w * ((3 + 4 * a) * np.sin(w) + a * np.sin(2 * w))
+    return np.where(frequency, 4 * above / w**4, 1)
+
+
+class Domain:
+    """The layout of a sample whose blocks have these cells a side (all even) and these channels."""
+
+    def __init__(self, cells: Sequence[int], channels: Sequence[int], runner: Runner) -> None:
+        self.cells, self.finest = cells, max(cells)
+        self._shapes = [(count, n, n // 2 + 1) for count, n in zip(channels, cells, strict=True)]
+        self._sizes = [int(np.prod(shape)) for shape in self._shapes]
+        self._supports = [(..., slice((self.finest - n) // 2, (self.finest + n) // 2), slice(n // 2 + 1)) for n in cells]
+        self._windows = [runner.constant(_window(n)) for n in cells]
+        self._kernels = [runner.constant(_interpolation(n)) for n in cells]
+        counts = [np.broadcast_to(multiplicity(shape[1]), shape).ravel() for shape in self._shapes]
+        self.multiplicity = runner.constant(np.concatenate(counts).repeat(2))
+        """(size): how often each stored number occurs in the full spectrum."""
+
+    def transform(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        """x̂[k] = DFT(window · x)[k] b̂[k₁] b̂[k₂] for each block: (..., N, N) -> (..., N, N/2 + 1)."""
+        blocks = zip(maps, self._windows, self._kernels, strict=True)
+        return [torch.fft.rfft2(block * window).mul_(kernel) for block, window, kernel in blocks]
+
+    def split(self, vectors: Tensor) -> list[Tensor]:
+        """Real (..., size) -> a complex view (..., channels, N, N/2 + 1) of each block."""
+        lead, parts = vectors.shape[:-1], vectors.view(torch.complex64).split_with_sizes(self._sizes, -1)
+        return [part.view(*lead, *shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def join(self, blocks: Sequence[Tensor]) -> Tensor:
+        """The inverse of `split`."""
+        return torch.cat([block.flatten(-3) for block in blocks], -1).view(torch.float32)
+
+    def restrict(self, spectrum: Tensor) -> list[Tensor]:
+        """A view of a finest spectrum at each block's frequencies."""
+        return [spectrum[support] for support in self._supports]
+
+    def convolve(self, filters: Sequence[Tensor], samples: Sequence[Tensor]) -> Tensor:
+        """Ŝ = Σ_b Σ_c f̂_bc ẑ_bc, over blocks of (..., channels, N, N/2 + 1) -> the finest (..., N, N/2 + 1)."""
+        score = samples[0].new_zeros(*samples[0].shape[:-3], self.finest, self.finest // 2 + 1)
+        for part, block_filter, sample in zip(self.restrict(score), filters, samples, strict=True):
+            if sample.dim() == 4:
+                part += (block_filter * sample).sum(-3)
+                continue
+            # With many samples a target, the product of all channels at once would not fit in the cache.
+            total = part.contiguous()
+            for f, z in zip(block_filter.unbind(-3), sample.unbind(-3), strict=True):
+                total.addcmul_(f, z)
+            part.copy_(total)
+        return score
+
+
+def multiplicity(cells: int) -> NDArray[np.int64]:
+    """(N/2 + 1): each column of a half spectrum stands for two of the full one's, except the first and the last."""
+    return np.where(frequencies(cells)[1] % (cells // 2), 2, 1)
+
+
+def _window(cells: int) -> NDArray[np.float64]:
+    """A Hann window without zero ends. The alternating sign moves row frequency 0 to the middle of the DFT."""
+    hann = np.hanning(cells + 2)[1:-1]
+    return np.outer(hann * (-1) ** np.arange(cells), hann)
+
+
+def _interpolation(cells: int) -> NDArray[np.complex128]:
+    """b̂[k] = B(k/N) exp(-iπk/N) / N per axis; the phase centres each value in its cell. Nyquist terms are dropped."""
+    rows, columns = (
+        cubic_spectrum(k / cells) * np.exp(-1j * np.pi * k / cells) * (2 * abs(k) < cells) / cells
+        for k in frequencies(cells)
+    )
+    return np.asarray(rows * columns)

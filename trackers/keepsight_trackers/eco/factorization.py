@@ -1,0 +1,93 @@
+"""Factorised convolution: on the first frame, the filter and a projection to fewer channels are learned together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from keepsight_trackers.conjugate_gradient import conjugate_gradient
+from keepsight_trackers.eco.domain import Domain
+from keepsight_trackers.eco.penalty import penalise
+from keepsight_trackers.eco.training import energy, preconditioner
+from keepsight_trackers.tune import P
+
+
+def covariance(block: Tensor) -> Tensor:
+    """Between the channels of a map: (targets, D, N, N) -> (targets, D, D)."""
+    centred = (block - block.mean((2, 3), keepdim=True)).flatten(2)
+    return centred @ centred.mT
+
+
+def principal_components(matrix: NDArray[Any], count: int) -> NDArray[np.float32]:
+    """The leading eigenvectors of a covariance (D, D), as rows (count, D). On the host, since CUDA's would stall."""
+    vectors = np.linalg.eigh(matrix.astype(np.float64))[1]
+    return np.ascontiguousarray(vectors[:, : -count - 1 : -1].T, np.float32)
+
+
+def project(projection: Tensor, block: Tensor) -> Tensor:
+    """Pᵀx for real maps or their spectra: (targets, C, D) and (targets, D, h, w) -> (targets, C, h, w)."""
+    flat = block.flatten(2).view(torch.float32)
+    return torch.bmm(projection, flat).view(block.dtype).unflatten(2, block.shape[2:])
+
+
+class FirstFrame:
+    """Minimises ‖Σ_b f̂_bᵀ P_bᵀ x̂_b - ŷ‖² + ‖w f‖² + λ‖P‖² over the filter f and the projections P."""
+
+    def __init__(self, domain: Domain, spectra: Sequence[Tensor], label: Tensor, penalties: Sequence[Tensor]) -> None:
+        self._domain, self._spectra, self._label, self._penalties = domain, spectra, label, penalties
+
+    def solve(self, projections: Sequence[Tensor], rounds: int, steps: int, *, joint: bool) -> tuple[Tensor, list[Tensor]]:
+        """The filter (targets, size) and projections after Gauss-Newton `rounds` of CG `steps` each."""
+        energies = energy(self._domain.join(self._project(projections)))
+        diagonal = preconditioner(self._domain, energies, self._penalties)
+        channels = sum(spectrum.shape[1] for spectrum in self._spectra)
+        diagonals = [diagonal]
+        for projection, label in zip(projections, self._domain.restrict(self._label), strict=True):
+            estimate = P("mup", 40) * (P("lam", 1e-7) + 2 * label.square().sum((2, 3)) / channels)
+            # An infinite diagonal makes every step along the projection zero.
+            diagonals.append((estimate if joint else estimate * torch.inf).expand_as(projection.flatten(1)))
+        vector, diagonal = torch.zeros_like(diagonal), torch.cat(diagonals, 1)
+        for _ in range(rounds):
+            vector, projections = self._gauss_newton(vector, projections, diagonal, steps)
+        return vector, list(projections)
+
+    def _project(self, projections: Sequence[Tensor]) -> list[Tensor]:
+        return [project(projection, x) for projection, x in zip(projections, self._spectra, strict=True)]
+
+    def _gauss_newton(
+        self, vector: Tensor, projections: Sequence[Tensor], diagonal: Tensor, steps: int
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Linearise at (f⁰, P), and solve for the whole new filter f and the increments Δ, stored end to end."""
+        domain, sizes = self._domain, [vector.shape[1], *(p[0].numel() for p in projections)]
+        lam = P("lam", 1e-7)
+        old_filters, samples = domain.split(vector), self._project(projections)
+        filters_conj = [f.conj_physical() for f in domain.split(vector * domain.multiplicity)]
+        samples_conj = [sample.conj_physical() for sample in samples]
+
+        def unpack(unknowns: Tensor) -> tuple[Tensor, list[Tensor]]:
+            new_filter, *increments = unknowns.split_with_sizes(sizes, 1)
+            return new_filter, [increment.view_as(p) for increment, p in zip(increments, projections, strict=True)]
+
+        def adjoint(score: Tensor, to_filters: Sequence[Tensor], to_increments: Sequence[Tensor]) -> Tensor:
+            """Jᵀ score + (`to_filters`, λ `to_increments`)."""
+            filters, increments = [], []
+            for b, part in enumerate(domain.restrict(score)):
+                part = part.contiguous()
+                filters.append(torch.addcmul(to_filters[b], samples_conj[b], part))
+                back, x = ((t).flatten(2).view(torch.float32) for t in (filters_conj[b] * part, self._spectra[b]))
+                increments.append(torch.baddbmm(to_increments[b], back, x.mT, beta=lam).flatten(1))
+            return torch.cat([domain.join(filters).mul_(domain.multiplicity), *increments], 1)
+
+        def operator(unknowns: Tensor) -> Tensor:
+            new_filter, increments = unpack(unknowns)
+            filters = domain.split(new_filter)
+            score = domain.convolve(filters, samples).add_(domain.convolve(old_filters, self._project(increments)))
+            return adjoint(score[:, None], penalise(filters, self._penalties), increments)
+
+        right_side = adjoint(self._label, [torch.zeros_like(f) for f in old_filters], [-p for p in projections])
+        start = torch.nn.functional.pad(vector, (0, sum(sizes[1:])))
+        vector, increments = unpack(conjugate_gradient(operator, right_side, start, diagonal, steps)[0])
+        return vector.contiguous(), [p + increment for p, increment in zip(projections, increments, strict=True)]

@@ -1,0 +1,1 @@
+"""Feature maps of uint8 patches, shared by the correlation filters."""
