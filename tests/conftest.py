@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from keepsight_server.private import private_server
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -16,6 +18,13 @@ def shared():
     if not (SHARED / "footage").is_dir():
         pytest.skip(f"needs the footage in {SHARED}")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A running server that every test may use and none may harm: `.address` and `.http_address`."""
+    with private_server(["eco-hc"], device="cpu") as running:
+        yield running
 
 
 @pytest.hookimpl(wrapper=True)

@@ -27,3 +27,15 @@ class CapacityError(KeepsightError):
 
 class WeightsError(KeepsightError):
     """A tracker's weights are missing or damaged."""
+
+
+class NotFoundError(KeepsightError, LookupError):
+    """There is no such session or target."""
+
+
+class SessionEndedError(KeepsightError):
+    """The session was closed, was deleted, or was idle for too long."""
+
+
+class UnavailableError(KeepsightError):
+    """The server cannot be reached, is stopping, or lost the session's worker. A new session may succeed."""

@@ -1,0 +1,40 @@
+"""`keepsight serve`."""
+
+import logging
+from typing import Annotated
+
+from typer import Option
+
+
+def serve(
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="The gRPC address.", show_default="127.0.0.1:50051")
+    ] = None,
+    http: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="The address of /metrics.", show_default="127.0.0.1:8050")
+    ] = None,
+    device: Annotated[
+        str | None, Option(help="auto, cpu, cuda, or a list such as cuda:0,cuda:1.", show_default="auto")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(help="CPU workers. Each GPU has its own.", show_default="one a core; 1 beside a GPU")
+    ] = None,
+    warm: Annotated[
+        str | None,
+        Option(metavar="NAME,..", help="Trackers to warm up before serving.", show_default="all that need no download"),
+    ] = None,
+    max_sessions: Annotated[int | None, Option(help="Refuse sessions past this many.", show_default="512")] = None,
+    max_targets: Annotated[int | None, Option(help="Refuse targets past this many.", show_default="2048")] = None,
+    idle_timeout: Annotated[
+        float | None, Option(help="End a session after this many idle seconds.", show_default="300")
+    ] = None,
+    hang_timeout: Annotated[
+        float | None, Option(help="Replace a worker after this many silent seconds.", show_default="10")
+    ] = None,
+) -> None:
+    """Run the tracking server. Each option can also be set as a variable, such as KEEPSIGHT_MAX_SESSIONS."""
+    given = dict(locals())
+    from keepsight_server.server import run
+    from keepsight_server.settings import Settings
+
+    run(Settings.load(**given), logging.INFO)

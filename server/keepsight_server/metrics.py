@@ -1,0 +1,68 @@
+"""Every metric of the server. Label values come from fixed lists, never from a client."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from keepsight import wire
+from keepsight.errors import KeepsightError
+from keepsight.v1 import tracking_pb2 as pb
+from keepsight_server.rate import Rate
+from keepsight_trackers import TRACKERS
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.125, 0.25, 0.5, 1, 2.5, 10)
+
+FRAMES = Counter("keepsight_frames", "Frames tracked.", ["tracker"])
+CG_ITERATIONS = Counter("keepsight_cg_iterations", "Conjugate-gradient iterations.", ["tracker"])
+DROPPED = Counter("keepsight_dropped_frames", "Live frames that gave way to a newer one.", ["by"])
+ERRORS = Counter("keepsight_errors", "Refused requests, and sessions ended by an error.", ["reason"])
+SESSIONS_ENDED = Counter("keepsight_sessions_ended", "Sessions that have ended.", ["reason"])
+WORKER_RESTARTS = Counter("keepsight_worker_restarts", "Workers replaced.", ["reason"])
+QUEUE = Histogram("keepsight_queue_seconds", "Time that a frame spent waiting in the server.", buckets=_BUCKETS)
+DECODE = Histogram("keepsight_decode_seconds", "Time to decode a frame.", buckets=_BUCKETS)
+TRACK = Histogram("keepsight_track_seconds", "Time to locate a frame's targets.", ["tracker"], buckets=_BUCKETS)
+FPS = Gauge("keepsight_fps", "Frames tracked a second, over the last few seconds.")
+SESSIONS = Gauge("keepsight_sessions", "Open sessions.")
+TARGETS = Gauge("keepsight_targets", "Targets being followed.", ["state"])
+WORKERS = Gauge("keepsight_workers", "Workers that are ready.")
+
+_ERROR_LABELS = {
+    kind: pb.ErrorReason.Name(reason).removeprefix("ERROR_REASON_").lower()
+    for kind, (reason, _) in wire.REFUSALS.items()
+}
+_FRAME_RATE = Rate()
+FPS.set_function(_FRAME_RATE.read)
+
+# A series that starts at zero lets Prometheus see its first increase.
+for _counter, _values in (
+    (FRAMES, TRACKERS),
+    (CG_ITERATIONS, TRACKERS),
+    (DROPPED, ("client", "server")),
+    (ERRORS, _ERROR_LABELS.values()),
+    (SESSIONS_ENDED, ("closed", "disconnected", "deleted", "expired", "worker_lost", "shutdown")),
+    (WORKER_RESTARTS, ("died", "hung")),
+):
+    for _value in _values:
+        _counter.labels(_value)
+
+
+class TrackerMetrics:
+    """One tracker's series, looked up once rather than for each frame."""
+
+    def __init__(self, tracker: str) -> None:
+        self.cg_iterations = CG_ITERATIONS.labels(tracker)
+        self._frames = FRAMES.labels(tracker)
+        self._track = TRACK.labels(tracker)
+
+    def count_frame(self, queue_us: int, decode_us: int, track_us: int) -> None:
+        """Record a tracked frame."""
+        self._frames.inc()
+        _FRAME_RATE.add()
+        QUEUE.observe(queue_us / 1e6)
+        DECODE.observe(decode_us / 1e6)
+        self._track.observe(track_us / 1e6)
+
+
+def count_error(error: KeepsightError) -> None:
+    """Record a refusal by its reason."""
+    ERRORS.labels(_ERROR_LABELS[type(error)]).inc()

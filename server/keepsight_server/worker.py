@@ -1,0 +1,85 @@
+"""A worker process: `python -m keepsight_server.worker FD`. It lives until the front's end of that socket closes."""
+
+import gc
+import logging
+import os
+import select
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import torch
+
+from keepsight.errors import WeightsError
+from keepsight_server.devices import count_cores
+from keepsight_server.messages import HEADER, PULSE_S, Pulse, Reply, Setup, pack, unpack
+from keepsight_server.process import configure_process
+from keepsight_server.scheduler import Scheduler
+from keepsight_trackers.engine import Engine
+
+log = logging.getLogger("keepsight_server.worker")
+
+
+class _Link:
+    """The worker's end of the socket."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.sent_at = 0.0
+        self._socket = socket.socket(fileno=descriptor)
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+
+    def has_message(self, timeout_s: float) -> bool:
+        return bool(self._poll.poll(timeout_s * 1000))
+
+    def receive(self) -> Any:
+        body_size, data_size = HEADER.unpack(self._read(HEADER.size))
+        return unpack(self._read(body_size), self._read(data_size))
+
+    def send(self, message: Reply | Pulse) -> None:
+        self._socket.sendall(pack(message)[0])
+        self.sent_at = time.monotonic()
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            part = self._socket.recv(size - len(data), socket.MSG_WAITALL)
+            if not part:
+                raise ConnectionError("the front has gone")
+            data += part
+        return data
+
+
+def _work(link: _Link) -> None:
+    setup: Setup = link.receive()
+    # Processes scale across cores where threads inside these small operations do not.
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(count_cores(), "decode"))
+    for config in setup.warm:
+        try:
+            scheduler.warm(config)
+        except WeightsError as error:
+            log.warning("%s is not warm: %s", config.name, error)
+    gc.freeze()  # a full collection over torch's modules would stall a frame for 100 ms
+    while True:
+        if time.monotonic() - link.sent_at >= PULSE_S:
+            link.send(Pulse())
+        # Each session has one frame here at most, so this loop ends.
+        while link.has_message(0):
+            scheduler.submit(link.receive())
+        if scheduler.busy:
+            scheduler.step()
+        else:
+            link.has_message(PULSE_S)
+
+
+if __name__ == "__main__":
+    configure_process(logging.WARNING)
+    with suppress(ConnectionError):
+        _work(_Link(int(sys.argv[1])))
+    os._exit(0)  # nothing needs saving, and unloading torch is slow
