@@ -39,3 +39,7 @@ class SessionEndedError(KeepsightError):
 
 class UnavailableError(KeepsightError):
     """The server cannot be reached, is stopping, or lost the session's worker. A new session may succeed."""
+
+
+class SourceError(BadInputError):
+    """A video, a folder of images, a camera or a stream cannot be read."""

@@ -1,0 +1,175 @@
+"""Where frames come from: video files, folders of images, cameras and network streams."""
+
+import re
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from keepsight.errors import BadFrameError, SourceError
+from keepsight.values import DEFAULT_FRAME_US
+
+Pixels = NDArray[np.uint8]
+
+IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+NETWORK_TIMEOUT_S = 10
+
+
+class Picture(NamedTuple):
+    """A BGR frame, and its time since the source's first."""
+
+    image: Pixels
+    time_us: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open source of frames."""
+
+    pictures: Iterator[Picture]
+    count: int | None
+    """The number of frames, where the source states it."""
+    live: bool
+    """Frames come whether or not they are read."""
+
+
+@contextmanager
+def open_source(name: str | Path) -> Iterator[Source]:
+    """Open a video file, an image folder, a camera's number or device, or a URL. Raises `SourceError`."""
+    path, name = Path(name), str(name)
+    if re.match(r"\w+://", name):
+        with _open_video(name, re.sub(r"(?<=://).*@|\?.*", "", name), is_file=False) as source:
+            yield source
+    elif path.is_dir():
+        images = list_images(path)
+        if not images:
+            raise SourceError(f"{path} holds no images")
+        times = range(0, len(images) * DEFAULT_FRAME_US, DEFAULT_FRAME_US)
+        yield Source(map(Picture, map(read_image, images), times), len(images), live=False)
+    elif path.is_char_device() or (name.isdecimal() and not path.exists()):
+        with closing(_read_camera(name)) as pictures:
+            yield Source(pictures, None, live=True)
+    else:
+        # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
+        with _open_video(str(path.absolute()), name, is_file=True) as source:
+            yield source
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts 2.jpg before 10.jpg."""
+    return [(int(digits or -1), text) for digits, text in re.findall(r"(\d*)(\D*)", name.lower())]
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The folder's images in natural order, hidden ones left out."""
+    images = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
+    return sorted(images, key=lambda path: (natural_key(path.stem), path.name))
+
+
+def read_image(path: Path) -> Pixels:
+    """An image file as BGR, turned as a viewer shows it. Raises `BadFrameError`."""
+    data = np.fromfile(path, np.uint8)
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    if image is None:
+        raise BadFrameError(f"{path} is damaged, or is not an image")
+    return np.asarray(image, np.uint8)
+
+
+def paced(pictures: Iterable[Picture]) -> Iterator[Picture]:
+    """The pictures, each held back until its time, as a camera would give them."""
+    start = None
+    for picture in pictures:
+        start = start or time.monotonic() - picture.time_us / 1e6
+        time.sleep(max(start + picture.time_us / 1e6 - time.monotonic(), 0))
+        yield picture
+
+
+def _read_camera(name: str) -> Generator[Picture]:
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # each backend would report its own failure
+    camera = cv2.VideoCapture(int(name)) if name.isdecimal() else cv2.VideoCapture(name)
+    try:
+        if not camera.isOpened():
+            raise SourceError(f"cannot open camera {name}")
+        start = None
+        while (image := camera.read()[1]) is not None:
+            now = time.monotonic_ns()
+            start = start or now
+            yield Picture(np.asarray(image, np.uint8), (now - start) // 1000)
+        raise SourceError(f"camera {name} stopped sending frames")
+    finally:
+        camera.release()
+
+
+@contextmanager
+def _open_video(address: str, label: str, *, is_file: bool) -> Iterator[Source]:
+    """`label` is the address for messages, without its password."""
+    options = {"rtsp_flags": "prefer_tcp"}
+    try:
+        container = av.open(address, "r", options=options, timeout=None if is_file else NETWORK_TIMEOUT_S)
+    except av.FFmpegError as error:
+        raise SourceError(f"cannot open {label}: {error.strerror}") from None
+    with container:
+        # FFmpeg plays a text file as a video of a terminal.
+        if not container.streams.video or container.format.name == "tty":
+            raise SourceError(f"{label} holds no video")
+        live = not is_file and not container.duration
+        with closing(_read_video(container, label, live=live)) as pictures:
+            yield Source(pictures, container.streams.video[0].frames or None, live)
+
+
+def _read_video(container: InputContainer, label: str, *, live: bool) -> Generator[Picture]:
+    reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
+    count, time_us, stamp_us, step_us, matrix = 0, 0, None, DEFAULT_FRAME_US, None
+    if rate := container.streams.video[0].guessed_rate:
+        step_us = round(1e6 / rate)
+    try:
+        for frame in _decode(container, live=live):
+            last_us, stamp_us = stamp_us, None if frame.pts is None else round(frame.time * 1e6)
+            if count == 0:
+                matrix = _display_matrix(frame)
+            elif last_us is not None and stamp_us is not None and stamp_us > last_us:
+                time_us += stamp_us - last_us
+            else:  # bare H.264 has no stamps, and those of joined recordings start again
+                time_us += step_us
+            image = np.asarray(reformatter.reformat(frame, format="bgr24").to_ndarray(), np.uint8)
+            yield Picture(image if matrix is None else _as_shown(image, matrix), time_us)
+            count += 1
+    except (av.FFmpegError, EOFError) as error:
+        cause = error.strerror if isinstance(error, av.FFmpegError) else error
+        raise SourceError(f"cannot read {label} past its first {count} frames: {cause}") from None
+
+
+def _decode(container: InputContainer, *, live: bool) -> Iterator[av.VideoFrame]:
+    for packet in container.demux(container.streams.video[0]):
+        if packet.is_corrupt and not live:
+            raise EOFError("the file is cut short or damaged")
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if not live:  # a live stream heals at its next key frame
+                raise
+
+
+def _display_matrix(frame: av.VideoFrame) -> NDArray[np.int32] | None:
+    """The (2, 2) part of the tag with which phones and gimbals ask players to turn or mirror the picture."""
+    tag = frame.side_data.get("DISPLAYMATRIX")
+    return None if tag is None else np.frombuffer(bytes(tag), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _as_shown(image: Pixels, matrix: NDArray[np.int32]) -> Pixels:
+    """(x', y') = (x, y) · matrix, to the nearest quarter turn."""
+    (a, b), (c, d) = matrix
+    if abs(b) > abs(a):
+        image, a, d = np.asarray(cv2.transpose(image), np.uint8), c, b
+    if a < 0 or d < 0:
+        image = np.asarray(cv2.flip(image, -1 if a < 0 and d < 0 else int(a < 0)), np.uint8)
+    return image

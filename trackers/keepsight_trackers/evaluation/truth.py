@@ -1,0 +1,129 @@
+"""Ground-truth files: one box or four-cornered polygon a line, counting pixels from 1."""
+
+import csv
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keepsight.errors import BadInputError
+
+Boxes = NDArray[np.float64]
+"""(frames, 4): x, y, width and height from origin 0, or NaN where there is no box."""
+
+FILE_ORIGIN = np.array([1.0, 1.0, 0.0, 0.0])
+
+_MISSING = {"", "na", "n/a", "#n/a", "none", "null"}
+_COLUMNS = {
+    "x": ("x", "x1", "xmin", "left"),
+    "y": ("y", "y1", "ymin", "top"),
+    "width": ("w", "width"),
+    "height": ("h", "height"),
+    "right": ("x2", "xmax", "right"),
+    "bottom": ("y2", "ymax", "bottom"),
+}
+_MEANINGS = {name: meaning for meaning, names in _COLUMNS.items() for name in names}
+
+
+def read_truth(path: Path) -> Boxes:
+    """The file's boxes, blanked where a GOT-10k label beside it says that the target is absent."""
+    rows = [(number, _cells(line)) for number, line in enumerate(read_lines(path), 1) if line.strip()]
+    rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#") or cells[0].lower() in _MISSING]
+    while rows and not any(rows[-1][1]):
+        rows.pop()
+    start = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
+    if start is None:
+        raise BadInputError(f"{path} has no line of x, y, width and height")
+    header = next((names for _, cells in reversed(rows[:start]) if (names := _header(cells))), None)
+    boxes = []
+    for number, cells in rows[start:]:
+        try:
+            boxes.append(_box(cells, header))
+        except ValueError as error:
+            raise BadInputError(f"{path}, line {number}: {error}") from None
+    truth: Boxes = np.array(boxes) - FILE_ORIGIN
+    truth[~np.isfinite(truth).all(1) | (truth[:, 2:] <= 0).any(1) | _absent(path, len(truth))] = np.nan
+    return truth
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a UTF-8 file. Only its numbers matter, so a title in another code page does no harm."""
+    text = path.read_text("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8")
+    return text.splitlines()
+
+
+def _cells(line: str) -> list[str]:
+    if ";" in line or ("," in line and not re.search(r"[^,\s]\t+[^,\s]", line)):
+        cells = next(csv.reader([line], delimiter=";" if ";" in line else ",", skipinitialspace=True))
+    else:
+        cells = line.split()
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def _number(cell: str) -> float:
+    """A comma that is still inside a cell is a decimal comma."""
+    try:
+        return math.nan if cell.lower() in _MISSING else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        raise ValueError(f"{cell[:40]!r} is not a number") from None
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Whether a line is mostly numbers, unlike a title. A first box with one slip in it must not pass for a title."""
+    numbers = sum(bool(re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?|nan", cell.lower())) for cell in cells)
+    return numbers > sum(map(bool, cells)) / 2
+
+
+def _header(cells: list[str]) -> list[str] | None:
+    """The meaning of each column, if this line names columns of a box."""
+    names = [re.sub(r"[^a-z\d]|\(.*\)", "", cell.lower()) for cell in cells]
+    is_polygon = "x3" in names
+    return [_MEANINGS.get(name, name) for name in names] if _MEANINGS.keys() & names and not is_polygon else None
+
+
+def _box(cells: list[str], header: list[str] | None) -> list[float]:
+    if not any(cells):
+        return [math.nan] * 4
+    if header:
+        return _named_box(dict(zip(header, cells, strict=False)))
+    while len(cells) > 4 and not cells[-1]:
+        cells = cells[:-1]
+    if len(cells) not in (4, 8):
+        raise ValueError(f"expected x, y, width and height, or a polygon's 8 numbers; got {len(cells)} values")
+    numbers = [_number(cell) for cell in cells]
+    return numbers if len(numbers) == 4 else _upright(np.reshape(numbers, (4, 2)))
+
+
+def _named_box(row: dict[str, str]) -> list[float]:
+    if {"state", "confidence"} <= row.keys():
+        raise ValueError("these are a tracker's results, not ground truth")
+    if {"x", "y", "width", "height"} <= row.keys():
+        return [_number(row[name]) for name in ("x", "y", "width", "height")]
+    if {"x", "y", "right", "bottom"} <= row.keys():
+        x, y, right, bottom = (_number(row[name]) for name in ("x", "y", "right", "bottom"))
+        return [x, y, right - x, bottom - y]
+    raise ValueError(f"expected columns x, y, width and height, or x1, y1, x2 and y2; got {', '.join(row)}")
+
+
+def _upright(corners: NDArray[np.float64]) -> list[float]:
+    """The box with a (4, 2) polygon's centre and area, and the shape of its bounds."""
+    (x, y), bounds = corners.T, np.ptp(corners, axis=0)
+    area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+    size = bounds * math.sqrt(area / bounds.prod()) if area > 0 else np.zeros(2)
+    return [*(corners.mean(0) - size / 2), *size]
+
+
+def _absent(truth_file: Path, frames: int) -> NDArray[np.bool_]:
+    """GOT-10k keeps a box on frames where the target is hidden, and marks them in files of their own."""
+    absent = np.zeros(frames, bool)
+    for name, mark in (("absence.label", "1"), ("cover.label", "0")):
+        if (path := truth_file.with_name(name)).is_file():
+            labels = " ".join(read_lines(path)).split()
+            if len(labels) != frames:
+                raise BadInputError(f"{path} has {len(labels)} labels for {frames} boxes")
+            absent |= np.array(labels) == mark
+    return absent
