@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,8 @@ Pixels = NDArray[np.uint8]
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 NETWORK_TIMEOUT_S = 10
+
+_URL = re.compile(r"(rtsps?|rtmps?|rtp|srt|udp|tcp|https?)://")
 
 
 class Picture(NamedTuple):
@@ -46,22 +48,26 @@ class Source:
 def open_source(name: str | Path) -> Iterator[Source]:
     """Open a video file, an image folder, a camera's number or device, or a URL. Raises `SourceError`."""
     path, name = Path(name), str(name)
-    if re.match(r"\w+://", name):
+    if _URL.match(name):
         with _open_video(name, re.sub(r"(?<=://).*@|\?.*", "", name), is_file=False) as source:
             yield source
     elif path.is_dir():
         images = list_images(path)
         if not images:
             raise SourceError(f"{path} holds no images")
-        times = range(0, len(images) * DEFAULT_FRAME_US, DEFAULT_FRAME_US)
-        yield Source(map(Picture, map(read_image, images), times), len(images), live=False)
-    elif path.is_char_device() or (name.isdecimal() and not path.exists()):
-        with closing(_read_camera(name)) as pictures:
+        yield Source(timed(map(read_image, images)), len(images), live=False)
+    elif is_feed(name):
+        with _closing(_read_camera(name)) as pictures:
             yield Source(pictures, None, live=True)
     else:
         # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
         with _open_video(str(path.absolute()), name, is_file=True) as source:
             yield source
+
+
+def is_feed(name: str) -> bool:
+    """Whether this names a URL or a camera, rather than something on disk."""
+    return bool(_URL.match(name)) or Path(name).is_char_device() or (name.isdecimal() and not Path(name).exists())
 
 
 def natural_key(name: str) -> list[tuple[int, str]]:
@@ -84,6 +90,11 @@ def read_image(path: Path) -> Pixels:
     return np.asarray(image, np.uint8)
 
 
+def timed(images: Iterable[Pixels]) -> Iterator[Picture]:
+    """Images that have no times of their own, at 30 a second."""
+    return (Picture(image, index * DEFAULT_FRAME_US) for index, image in enumerate(images))
+
+
 def paced(pictures: Iterable[Picture]) -> Iterator[Picture]:
     """The pictures, each held back until its time, as a camera would give them."""
     start = None
@@ -93,7 +104,17 @@ def paced(pictures: Iterable[Picture]) -> Iterator[Picture]:
         yield picture
 
 
-def _read_camera(name: str) -> Generator[Picture]:
+@contextmanager
+def _closing(pictures: Generator[Picture, None, None]) -> Iterator[Iterator[Picture]]:
+    """A reader closes its own device, so that none is closed under a thread that still waits on a stalled feed."""
+    try:
+        yield pictures
+    finally:
+        with suppress(ValueError):  # raised if a thread is inside the reader
+            pictures.close()
+
+
+def _read_camera(name: str) -> Generator[Picture, None, None]:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # each backend would report its own failure
     camera = cv2.VideoCapture(int(name)) if name.isdecimal() else cv2.VideoCapture(name)
     try:
@@ -117,16 +138,16 @@ def _open_video(address: str, label: str, *, is_file: bool) -> Iterator[Source]:
         container = av.open(address, "r", options=options, timeout=None if is_file else NETWORK_TIMEOUT_S)
     except av.FFmpegError as error:
         raise SourceError(f"cannot open {label}: {error.strerror}") from None
-    with container:
-        # FFmpeg plays a text file as a video of a terminal.
-        if not container.streams.video or container.format.name == "tty":
-            raise SourceError(f"{label} holds no video")
-        live = not is_file and not container.duration
-        with closing(_read_video(container, label, live=live)) as pictures:
-            yield Source(pictures, container.streams.video[0].frames or None, live)
+    # FFmpeg plays a text file as a video of a terminal.
+    if not container.streams.video or container.format.name == "tty":
+        container.close()
+        raise SourceError(f"{label} holds no video")
+    live = not is_file and not container.duration
+    with _closing(_read_video(container, label, live=live)) as pictures:
+        yield Source(pictures, container.streams.video[0].frames or None, live)
 
 
-def _read_video(container: InputContainer, label: str, *, live: bool) -> Generator[Picture]:
+def _read_video(container: InputContainer, label: str, *, live: bool) -> Generator[Picture, None, None]:
     reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
     count, time_us, stamp_us, step_us, matrix = 0, 0, None, DEFAULT_FRAME_US, None
     if rate := container.streams.video[0].guessed_rate:
@@ -146,6 +167,8 @@ def _read_video(container: InputContainer, label: str, *, live: bool) -> Generat
     except (av.FFmpegError, EOFError) as error:
         cause = error.strerror if isinstance(error, av.FFmpegError) else error
         raise SourceError(f"cannot read {label} past its first {count} frames: {cause}") from None
+    finally:
+        container.close()
 
 
 def _decode(container: InputContainer, *, live: bool) -> Iterator[av.VideoFrame]:

@@ -1,6 +1,5 @@
 """The corrupted-pixel experiment of Sui et al. (ECCV 2016), with a noise model of our own."""
 
-import enum
 import math
 import os
 import zlib
@@ -11,22 +10,13 @@ import numpy as np
 
 from keepsight.sources import Pixels
 
-MAX_PERCENT = 90
-
-
-class Noise(enum.StrEnum):
-    """What a corrupted pixel becomes."""
-
-    UNIFORM = "uniform"
-    SALT_AND_PEPPER = "salt-and-pepper"
-
 
 @dataclass(frozen=True)
 class Corruption:
-    """Replaces `percent` of every frame's pixels, from 0 to `MAX_PERCENT`."""
+    """Replaces `percent` of every frame's pixels with uniform random colours, or with black and white."""
 
     percent: float
-    noise: Noise = Noise.UNIFORM
+    salt_and_pepper: bool = False
 
     def apply(self, image: Pixels, sequence: str, frame: int) -> Pixels:
         """A corrupted copy of a BGR frame. The sequence's name and the frame's number are the seed."""
@@ -37,11 +27,11 @@ class Corruption:
         chosen = coins < max(int((self.percent / 100 - 3 / math.sqrt(pixels)) * 2**16), 0)
         while (missing := round(pixels * self.percent / 100) - np.count_nonzero(chosen)) > 0:
             chosen[rng.integers(pixels, size=missing)] = True
-        if self.noise is Noise.UNIFORM:
-            values = _random_bytes(rng, image.size).reshape(image.shape)
-        else:
+        if self.salt_and_pepper:
             levels = (_random_bytes(rng, pixels).reshape(shape) >> 7) * 255
             values = np.asarray(cv2.cvtColor(levels, cv2.COLOR_GRAY2BGR), np.uint8)
+        else:
+            values = _random_bytes(rng, image.size).reshape(image.shape)
         return np.asarray(cv2.copyTo(values, chosen.view(np.uint8).reshape(shape), image.copy()), np.uint8)
 
 

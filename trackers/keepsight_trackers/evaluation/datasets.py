@@ -10,7 +10,7 @@ from pathlib import Path
 from keepsight.errors import BadInputError
 from keepsight.sources import list_images, natural_key
 from keepsight_trackers.evaluation.sequence import Sequence
-from keepsight_trackers.evaluation.truth import read_lines
+from keepsight_trackers.evaluation.truth import count_lines, read_lines
 
 _VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 _IMAGE_FOLDERS = ("img", "imgs", "images", "color", "frames")
@@ -68,7 +68,7 @@ def _in_folder(folder: Path, root: Path) -> Iterator[Sequence]:
     videos = {path.stem.lower(): path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES}
     truths = {path: match[1] for path in files if (match := _TRUTH_FILE.fullmatch(path.name))}
     for path, target in truths.items():
-        if target and not path.read_bytes().strip():  # OTB's Human4 has an empty file for its first target
+        if target and not count_lines(path):  # OTB's Human4 has an empty file for its first target
             continue
         name = f"{folder.name}-{target}" if target else folder.name
         yield Sequence(name, _group(folder.parent, root), path, _footage(folder, videos), _otb_first_image(name, path))
@@ -91,12 +91,7 @@ def _footage(folder: Path, videos: dict[str, Path]) -> Path:
 
 def _otb_first_image(name: str, truth_file: Path) -> int | None:
     parts = {boxes: first for (known, boxes), first in _OTB_PARTS.items() if known == name.lower()}
-    return parts.get(_count_boxes(truth_file)) if parts else None
-
-
-def _count_boxes(truth_file: Path) -> int:
-    """Lines of a benchmark's own file. It cannot fail, so that a damaged file is reported with its sequence."""
-    return sum(bool(line.strip()) for line in truth_file.read_bytes().splitlines())
+    return parts.get(count_lines(truth_file)) if parts else None
 
 
 def _in_uav123(folder: Path, root: Path) -> Iterator[Sequence]:
@@ -121,7 +116,7 @@ def _first_of_part(truth_file: Path, images: Path) -> int | None:
     first, firsts = 1, {}
     while (part := truth_file.with_stem(f"{images.name}_{len(firsts) + 1}")).is_file():
         firsts[part] = first
-        first += _count_boxes(part) - 1
+        first += count_lines(part) - 1
     return firsts.get(truth_file) if firsts and first == len(list_images(images)) else None
 
 

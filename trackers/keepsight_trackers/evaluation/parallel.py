@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from multiprocessing.sharedctypes import Synchronized
 from typing import NamedTuple
@@ -49,8 +50,9 @@ def run_all(
     pool = ProcessPoolExecutor(processes or cores, context, _prepare, (frames_done, server))
     try:
         # Longest first, so that no core is left to finish a long one alone.
-        ordered = sorted(jobs, key=lambda job: -job.sequence.truth_file.stat().st_size)
-        waiting = {pool.submit(_work, job, server, device): job for job in ordered}
+        ordered = sorted(jobs, key=lambda job: -job.sequence.estimated_length)
+        with _deaf_to_ctrl_c():
+            waiting = {pool.submit(_work, job, server, device): job for job in ordered}
         while waiting:
             ended, _ = wait(waiting, 0.1, FIRST_COMPLETED)
             on_progress(frames_done.value)
@@ -59,6 +61,16 @@ def run_all(
     finally:
         frames_done.value = _CANCELLED
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started in the block never see Ctrl-C, and are stopped in good order by their parent."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _outcome(future: Future[Run]) -> Run | Exception:
@@ -75,7 +87,6 @@ def _outcome(future: Future[Run]) -> Run | Exception:
 def _prepare(frames_done: "Synchronized[int]", server: str | None) -> None:
     global _frames_done
     _frames_done = frames_done
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
     cv2.setNumThreads(1)
     if not server:
@@ -91,7 +102,20 @@ def _end_with(parent: BaseProcess) -> None:
 
 
 def _work(job: Job, server: str | None, device: str) -> Run:
+    device = device if server else _choose_device(device)
     return run(job.sequence, job.config, server=server, device=device, corruption=job.corruption, on_frame=_count_frame)
+
+
+def _choose_device(device: str) -> str:
+    import torch
+
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if device != "cpu" else []
+    choices = {"auto": gpus[0] if gpus else "cpu", "cpu": "cpu"} | {gpu: gpu for gpu in gpus}
+    if gpus:
+        choices["cuda"] = gpus[0]
+    if device not in choices:
+        raise BadOptionError(f"there is no device {device!r} here; choose from {', '.join(choices)}")
+    return choices[device]
 
 
 def _count_frame() -> None:

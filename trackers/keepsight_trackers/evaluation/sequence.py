@@ -10,7 +10,7 @@ import numpy as np
 from keepsight.errors import BadInputError
 from keepsight.sources import Pixels, list_images, open_source, read_image
 from keepsight.values import Box
-from keepsight_trackers.evaluation.truth import Boxes, read_truth
+from keepsight_trackers.evaluation.truth import Boxes, count_lines, read_truth
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Sequence:
     def truth(self) -> Boxes:
         """(frames, 4) boxes from origin 0, NaN where the target is absent."""
         return read_truth(self.truth_file)
+
+    @cached_property
+    def estimated_length(self) -> int:
+        """About `len(truth)`, for planning. Quick, and never raises."""
+        return count_lines(self.truth_file)
 
     @property
     def start(self) -> tuple[int, Box]:

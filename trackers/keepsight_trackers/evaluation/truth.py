@@ -56,6 +56,14 @@ def read_lines(path: Path) -> list[str]:
     return text.splitlines()
 
 
+def count_lines(path: Path) -> int:
+    """The lines that are not blank, or 0 if the file cannot be read: `read_truth` reports that with its sequence."""
+    try:
+        return sum(bool(line.strip()) for line in path.read_bytes().splitlines())
+    except OSError:
+        return 0
+
+
 def _cells(line: str) -> list[str]:
     if ";" in line or ("," in line and not re.search(r"[^,\s]\t+[^,\s]", line)):
         cells = next(csv.reader([line], delimiter=";" if ";" in line else ",", skipinitialspace=True))

@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from typing import Annotated
+
+from typer import Option
+
+from keepsight.errors import BadBoxError, BadInputError, BadOptionError
+from keepsight.values import Box
+
+TrackerName = Annotated[str | None, Option("--tracker", metavar="NAME", help="`keepsight trackers` lists them.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A tracker's option. Repeatable.")]
+Server = Annotated[str | None, Option("--server", metavar="HOST:PORT", help="Track on this server.")]
+Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N. Not with --server.")]
+
+
+def parse_box(text: str) -> Box:
+    """X,Y,W,H, also as Python prints a tuple or a list."""
+    try:
+        return Box.of(map(float, re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))))
+    except BadBoxError:
+        raise BadBoxError(f"--box takes X,Y,W,H in pixels, with W and H above 0; got {text!r}") from None
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    """KEY=VALUE texts as a tracker's options."""
+    options = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not equals or not key.strip():
+            raise BadOptionError(f"--set takes KEY=VALUE; got {setting!r}")
+        options[key.strip()] = value.strip()
+    return options
+
+
+@contextmanager
+def server_address(server: str | None, tracker: str | None, device: str) -> Iterator[str]:
+    """The address given or, failing that, that of a private server which lasts as long as the block."""
+    if server:
+        yield server
+        return
+    launchers = entry_points(group="keepsight.servers", name="private")
+    if not launchers:
+        raise BadInputError("only keepsight's client is installed, so name a server with --server HOST:PORT")
+    with launchers["private"].load()([tracker] if tracker else [], device=device) as private:
+        yield private.address

@@ -1,0 +1,51 @@
+"""`keepsight demo`."""
+
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from keepsight.cli.options import Device, TrackerName
+from keepsight.cli.terminal import printable, progress
+
+
+def demo(
+    tracker: TrackerName = None,
+    frames: Annotated[int, Option(min=2, max=108_000, help="The scene's length, at 30 frames a second.")] = 300,
+    video: Annotated[Path, Option(dir_okay=False, help="Where the annotated video goes.")] = Path("keepsight-demo.mp4"),
+    device: Device = "auto",
+) -> None:
+    """Track a car in a rendered drone scene through a real server. Needs no download."""
+    import numpy as np
+
+    from keepsight.client import Client
+    from keepsight.following import follow
+    from keepsight.scene import Scene
+    from keepsight.sources import timed
+    from keepsight.video import VideoWriter
+    from keepsight_server.private import private_server
+    from keepsight_trackers.evaluation import Run, score
+    from keepsight_trackers.registry import DEFAULT_TRACKER, configure
+
+    name, scene = configure(tracker or DEFAULT_TRACKER).name, Scene(frames=frames)
+    video.parent.mkdir(parents=True, exist_ok=True)
+    print(f"Starting a server for {name}. The first start compiles it, and takes longer.", flush=True)
+    with private_server([name], device=device) as server, Client(server.address) as client:
+        print(f"Streaming {frames} frames of {scene.width} x {scene.height} to {server.address} over gRPC.", flush=True)
+        started, observations, track_us = time.perf_counter(), [], []
+        with closing(VideoWriter(video)) as film, progress("tracking", frames) as advance:
+            for step in follow(client.session(name), timed(scene), [scene.box(0)]):
+                film.write(step.picture, step.targets)
+                observations += step.targets.values()
+                track_us.append(step.track_us)
+                advance(step.number + 1)
+        fps = frames / (time.perf_counter() - started)
+
+    scores = score(Run.of(observations), np.array([scene.box(index) for index in range(frames)]))
+    print(f"\nAccuracy  AUC {scores.auc:.3f}, precision {scores.precision:.3f}, average overlap {scores.overlap:.3f}")
+    print(f"Speed     {statistics.median(track_us[1:]) / 1000:.1f} ms to find the target in a frame (median)")
+    print(f"          {fps:.0f} fps in all, with rendering, transport, learning and writing the video")
+    print(f"Video     {printable(str(video))}")
