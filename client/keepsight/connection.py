@@ -34,7 +34,7 @@ CHANNEL_OPTIONS = (
 def explain(failure: grpc.RpcError, address: str) -> KeepsightError:
     """The exception that stands for a failed call."""
     call: Any = failure  # the sync and async failures have the same methods but no common type
-    reason = dict(tuple(call.trailing_metadata() or ())).get(wire.REASON_KEY)
+    reason: Any = dict(tuple(call.trailing_metadata() or ())).get(wire.REASON_KEY)
     if reason in pb.ErrorReason.DESCRIPTOR.values_by_name:
         return wire.read_error(pb.Error(reason=reason, message=call.details()))
     if call.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED):

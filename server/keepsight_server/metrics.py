@@ -39,7 +39,7 @@ for _counter, _values in (
     (CG_ITERATIONS, TRACKERS),
     (DROPPED, ("client", "server")),
     (ERRORS, _ERROR_LABELS.values()),
-    (SESSIONS_ENDED, ("closed", "disconnected", "deleted", "expired", "worker_lost", "shutdown")),
+    (SESSIONS_ENDED, ("closed", "deleted", "expired", "worker_lost", "shutdown", "failed")),
     (WORKER_RESTARTS, ("died", "hung")),
 ):
     for _value in _values:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 import subprocess
 import sys
@@ -22,6 +23,8 @@ READY_TIMEOUT_S = 60
 RETRY_S = 1
 SOCKET_BUFFER_BYTES = 8 << 20
 LARGE_FRAME_BYTES = 512 << 10
+# Processes scale across cores where threads inside these small operations do not.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 class Tenant(Protocol):
@@ -59,9 +62,14 @@ class Worker(asyncio.Protocol):
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
         command = [sys.executable, "-P", "-m", "keepsight_server.worker", str(theirs.fileno())]
         with theirs:
-            # A session of its own keeps Ctrl-C from the worker: the front decides when it stops.
+            # A process group of its own keeps Ctrl-C from the worker: the front decides when it stops.
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[theirs.fileno()], start_new_session=True
+                command,
+                env=os.environ | _ONE_THREAD,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
             )
         try:
             self._transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, sock=ours)

@@ -26,14 +26,14 @@ class PrivateServer(NamedTuple):
 
 @contextmanager
 def private_server(
-    trackers: Sequence[str], *, workers: int = 1, device: str = "auto", **settings: object
+    trackers: Sequence[str], *, workers: int | None = 1, device: str = "auto", **settings: object
 ) -> Iterator[PrivateServer]:
     """A quiet server on free loopback ports, with these trackers warm. It ends with the block or with this process."""
     given = {"listen": "127.0.0.1:0", "http": "127.0.0.1:0", "warm": list(trackers), **settings}
     given |= {"workers": workers, "device": device}
     command = [sys.executable, "-P", "-m", "keepsight_server.private", json.dumps(given)]
-    # A session of its own keeps Ctrl-C from the server, so that the caller can finish its work first.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
+    # A process group of its own keeps Ctrl-C from the server, so that the caller can finish its work first.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as process:
         assert process.stdout is not None
         try:
             match json.loads(process.stdout.readline() or "null"):

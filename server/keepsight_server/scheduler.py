@@ -235,7 +235,7 @@ class Scheduler:
 
 def _refusal(error: Exception) -> KeepsightError:
     if isinstance(error, KeepsightError):
-        return error
+        return type(error)(str(error))  # without the traceback, which would keep the job's targets alive
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return CapacityError("the worker ran out of memory for this frame")
     log.error("a tracker failed", exc_info=error)

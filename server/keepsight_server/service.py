@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from keepsight import wire
 from keepsight.errors import BadInputError, KeepsightError, SessionEndedError
@@ -43,7 +44,7 @@ class TrackingService:
             try:
                 ending = await asyncio.shield(session.ended)
             finally:
-                session.end("disconnected")
+                session.end("closed")
                 for task in tasks:
                     task.cancel()
             if ending.error:
@@ -81,18 +82,26 @@ async def _status(context: Context) -> AsyncIterator[None]:
         await context.abort(wire.REFUSALS[type(error)][1], refusal.message, metadata)
 
 
+async def _next_request(context: Context) -> pb.TrackRequest | None:
+    try:
+        request = await context.read()
+    except DecodeError:
+        raise BadInputError("a message is not a TrackRequest") from None
+    return request if isinstance(request, pb.TrackRequest) else None
+
+
 async def _read_open(context: Context) -> pb.TrackRequest:
     try:
-        request = await asyncio.wait_for(context.read(), OPEN_TIMEOUT_S)
+        request = await asyncio.wait_for(_next_request(context), OPEN_TIMEOUT_S)
     except TimeoutError:
         raise BadInputError(f"no `open` request came within {OPEN_TIMEOUT_S} seconds") from None
-    if not (isinstance(request, pb.TrackRequest) and request.HasField("open")):
+    if request is None or not request.HasField("open"):
         raise BadInputError("a stream's first request must be `open`")
     return request
 
 
 async def _read(context: Context, mailbox: Mailbox) -> None:
-    while isinstance(request := await context.read(), pb.TrackRequest):
+    while request := await _next_request(context):
         await mailbox.put(request)
     await mailbox.close()
 
@@ -108,7 +117,9 @@ async def _answer(context: Context, mailbox: Mailbox, session: Session, opened: 
 def _end_on_failure(session: Session, task: asyncio.Task[None]) -> None:
     error = None if task.cancelled() else task.exception()
     if isinstance(error, grpc.aio.BaseError):
-        session.end("disconnected")
+        session.end("closed")
+    elif isinstance(error, KeepsightError):
+        session.end("failed", error)
     elif error:
         log.error("session %s failed", session.id, exc_info=error)
-        session.end("disconnected", KeepsightError(f"the session failed: {error}"))
+        session.end("failed", KeepsightError("the session failed; the server's log has the details"))

@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import Any
 
 import cv2
-import torch
 
 from keepsight.errors import WeightsError
 from keepsight_server.devices import count_cores
@@ -56,8 +55,6 @@ class _Link:
 
 def _work(link: _Link) -> None:
     setup: Setup = link.receive()
-    # Processes scale across cores where threads inside these small operations do not.
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
     scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(count_cores(), "decode"))
     for config in setup.warm:

@@ -12,7 +12,7 @@ from keepsight.cli.terminal import printable
 from keepsight.errors import KeepsightError
 
 GROUP = "keepsight.commands"
-OWN_COMMANDS = {"track": "keepsight.cli.track:track"}
+OWN_COMMANDS = {"bench": "keepsight.cli.bench:bench", "track": "keepsight.cli.track:track"}
 
 # Typer does not export it, and takes it from click in some versions and from its own copy of click in others.
 _UsageError = typer.BadParameter.__mro__[1]

@@ -37,7 +37,7 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
 
 
 @contextmanager
-def server_address(server: str | None, tracker: str | None, device: str) -> Iterator[str]:
+def server_address(server: str | None, tracker: str | None, device: str, workers: int | None = 1) -> Iterator[str]:
     """The address given or, failing that, that of a private server which lasts as long as the block."""
     if server:
         yield server
@@ -45,5 +45,5 @@ def server_address(server: str | None, tracker: str | None, device: str) -> Iter
     launchers = entry_points(group="keepsight.servers", name="private")
     if not launchers:
         raise BadInputError("only keepsight's client is installed, so name a server with --server HOST:PORT")
-    with launchers["private"].load()([tracker] if tracker else [], device=device) as private:
+    with launchers["private"].load()([tracker] if tracker else [], device=device, workers=workers) as private:
         yield private.address

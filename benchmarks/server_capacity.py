@@ -1,0 +1,83 @@
+"""Throughput, scaling and latency of the server with eco-hc and 720p JPEG, beside a plain grpcio server around CSRT.
+
+The load comes from this process, which shares the machine with the server.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from operator import methodcaller
+from pathlib import Path
+
+from benchmarks.processes import cpu_seconds, workers
+from keepsight import Client
+from keepsight.load import Clip, Load, run_load
+from keepsight_server.private import private_server
+
+ROOT = Path(__file__).resolve().parents[1]
+STREAMS = 8
+ROUNDS = 3
+
+
+@contextmanager
+def baseline_server(python):
+    command, environment = [python, ROOT / "benchmarks/baseline_server.py"], {"PYTHONPATH": str(ROOT / "client")}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | environment) as run:
+        yield f"127.0.0.1:{int(run.stdout.readline())}"
+
+
+def throughputs(addresses, clip, seconds):
+    """Each server's median frames a second over 8 lossless streams, from alternating rounds."""
+    load = Load(clip, fps=0, seconds=seconds, tracker="eco-hc")
+    rounds = [[run_load(address, load, STREAMS).throughput for address in addresses] for _ in range(ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def cost_ms(server, clip, count, frames=2400):
+    """The server's CPU time per frame while this many sessions take turns, 8 at a time."""
+    with Client(server.address) as client, ExitStack() as stack:
+        sessions = [stack.enter_context(client.session("eco-hc")) for _ in range(count)]
+        for session in sessions:
+            session.add_target(clip.frame(0), clip.box)
+        pids = [server.pid, *workers(server.pid)]
+        with ThreadPoolExecutor(STREAMS) as senders:
+            before = cpu_seconds(*pids)
+            for index in range(1, frames // count + 1):
+                list(senders.map(methodcaller("update", clip.frame(index)), sessions))
+            return (cpu_seconds(*pids) - before) * 1000 / frames
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", default=".venv-peers/bin/python", help="a Python with opencv-contrib and grpcio")
+    parser.add_argument("--seconds", type=float, default=4, help="the length of each throughput run")
+    arguments = parser.parse_args()
+    clip, cores = Clip.render(), len(os.sched_getaffinity(0))
+    with ExitStack() as stack:
+        servers = {n: stack.enter_context(private_server(["eco-hc"], workers=n, device="cpu")) for n in {1, 2, cores}}
+        addresses = [stack.enter_context(baseline_server(arguments.peers)), *(s.address for s in servers.values())]
+        baseline, *ours = throughputs(addresses, clip, arguments.seconds)
+        fps, server = dict(zip(servers, ours, strict=True)), servers[cores]
+        print(f"{STREAMS} streams on {cores} cores: {fps[cores]:.0f} frames/s; the CSRT baseline {baseline:.1f}")
+        print(f"  {fps[cores] / baseline:.2f}x (at least 3x; aim 5x)")
+        print(f"Two workers: {fps[2]:.0f} frames/s; one {fps[1]:.0f}")
+        print(f"  {fps[2] / fps[1]:.2f}x (at least 1.5x; aim 1.8x)")
+
+        idle = run_load(server.address, Load(clip, 30, 10, "eco-hc"), 1).latency_ms(50)
+        half = run_load(server.address, Load(clip, fps[cores] / 2 / STREAMS, 20, "eco-hc"), STREAMS)
+        print(
+            f"Half load, {half.throughput:.0f} frames/s from {STREAMS} unsynchronised cameras: "
+            f"p50 {half.latency_ms(50):.1f} ms, p99 {half.latency_ms(99):.1f} ms; one idle stream's p50 {idle:.1f} ms"
+        )
+        print(f"  {half.latency_ms(99) / idle:.2f}x (at most 4x; aim 2x)")
+
+        few, many = cost_ms(server, clip, STREAMS), cost_ms(server, clip, 200)
+        print(f"200 sessions: {many:.2f} CPU ms a frame; {STREAMS} sessions {few:.2f}")
+        print(f"  {many / few:.2f}x (at most 1.3x)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""Servers of these tests' own, which are filled up, stopped and hurt."""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from benchmarks.processes import workers
+from keepsight import BadInputError, CapacityError, Client, SessionEndedError, UnavailableError
+from keepsight.v1 import tracking_pb2 as pb
+from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
+from keepsight_server.private import private_server
+from tests.serving import BOX, FRAMES, eventually, expected, metric
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
+NO_PROXY = [("grpc.enable_http_proxy", 0)]
+
+
+def alive(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.fixture(scope="module")
+def small():
+    limits = {"max_sessions": 4, "max_targets": 8, "hang_timeout": 2}
+    with private_server(["eco-hc"], workers=2, device="cpu", **limits) as server:
+        yield server
+
+
+def test_sessions_go_to_the_least_loaded_worker(small):
+    with Client(small.address) as client:
+        client.session().add_targets(FRAMES[0], [BOX] * 4)
+        for _ in range(3):
+            client.session()
+        heavy, *light = (session.worker for session in client.sessions())
+        assert light == [1 - heavy] * 3
+
+
+def test_past_capacity_is_refused_until_there_is_room(small):
+    with Client(small.address) as client:
+        sessions = [client.session() for _ in range(4)]
+        with pytest.raises(CapacityError, match="4 sessions"):
+            client.session()
+        with grpc.insecure_channel(small.address, NO_PROXY) as channel, pytest.raises(grpc.RpcError) as failure:
+            list(TrackingServiceStub(channel).Track(iter([pb.TrackRequest(open={})])))
+        assert failure.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+        sessions[0].add_targets(FRAMES[0], [BOX] * 2)
+        with pytest.raises(CapacityError, match="limit is 8"):
+            sessions[1].add_targets(FRAMES[0], [BOX] * 7)
+        with pytest.raises(CapacityError, match="at most 512"):
+            sessions[1].add_targets(FRAMES[0], [BOX] * 513)
+        sessions[0].close()
+        assert len(client.session().add_targets(FRAMES[0], [BOX] * 7)) == 7
+
+
+@pytest.mark.parametrize(("hurt", "how"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
+def test_a_lost_worker_is_replaced_and_only_its_sessions_notice(small, hurt, how):
+    with Client(small.address) as client:
+        sessions, victim, outcomes = [client.session("eco-hc") for _ in range(2)], workers(small.pid)[0], []
+        for session in sessions:
+            session.add_target(FRAMES[0], BOX)
+        os.kill(victim, hurt)
+        for session in sessions:
+            try:
+                outcomes.append([result.targets[1] for result in session.stream(FRAMES[1:])] == expected())
+            except UnavailableError as error:
+                outcomes.append(str(error))
+        assert set(outcomes) == {True, f"the session's worker {how}; open a new session"}
+        assert metric(small, "keepsight_worker_restarts_total", reason=how) == 1
+        eventually(lambda: metric(small, "keepsight_workers") == 2)
+        assert not alive(victim)
+        assert client.session().add_target(FRAMES[0], BOX).id == 1
+
+
+def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads():
+    done = threading.Event()
+
+    def flood():
+        yield pb.TrackRequest(open={})
+        while not done.is_set():
+            yield pb.TrackRequest()
+
+    small_window = [*NO_PROXY, ("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+    with (
+        private_server([], device="cpu", idle_timeout=1) as server,
+        Client(server.address) as client,
+        grpc.insecure_channel(server.address, small_window) as channel,
+    ):
+        idle, busy, deaf = client.session(), client.session(), TrackingServiceStub(channel).Track(flood())
+        eventually(lambda: busy.update(FRAMES[0]) and metric(server, "keepsight_sessions_ended_total") == 2)
+        done.set()
+        deaf.cancel()
+        assert [session.id for session in client.sessions()] == [busy.id]
+        assert metric(server, "keepsight_sessions_ended_total", reason="expired") == 2
+        with pytest.raises(SessionEndedError, match="expired"):
+            idle.update(FRAMES[0])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_serve_is_healthy_once_warm_and_stops_cleanly(stop):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [sys.executable, "-c", "from keepsight.cli.main import main; main()", "serve", "--listen", address]
+    settings = {"KEEPSIGHT_HTTP": "127.0.0.1:0", "KEEPSIGHT_WORKERS": "1", "KEEPSIGHT_WARM": "eco-hc"}
+    options = [*NO_PROXY, ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
+    process = subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.PIPE, text=True)
+    try:
+        with grpc.insecure_channel(address, options) as channel, Client(address) as client:
+            watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest(), wait_for_ready=True)
+            statuses = (answer.ServingStatus.Name(answer.status) for answer in watch)
+            assert next(statuses) == "NOT_SERVING"
+            session = client.session()  # waits for the warm-up
+            assert next(statuses) == "SERVING"
+            children = workers(process.pid)
+            process.send_signal(stop)
+            assert next(statuses) == "NOT_SERVING"
+            with pytest.raises(UnavailableError, match="stopping"):
+                list(session.stream(itertools.repeat(FRAMES[0])))
+        log = process.communicate(timeout=30)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 0
+    assert f"serving on {address}" in log
+    assert "Traceback" not in log
+    assert not any(map(alive, children))
+
+
+def test_a_private_server_dies_with_its_parent():
+    program = """
+import time
+from keepsight_server.private import private_server
+with private_server([], device="cpu") as server:
+    print(server.pid, flush=True)
+    time.sleep(100)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
+        front = int(parent.stdout.readline())
+        family = [front, *workers(front)]
+        parent.kill()
+    eventually(lambda: not any(map(alive, family)))
+
+
+@pytest.mark.parametrize("setting", ["listen", "http"])
+def test_a_port_in_use_is_refused(server, setting):
+    taken = {"listen": server.address, "http": server.http_address}[setting]
+    with pytest.raises(UnavailableError, match=f"cannot listen on {taken}"), private_server([], **{setting: taken}):
+        pass
+
+
+def test_a_bad_setting_reaches_the_caller():
+    with pytest.raises(BadInputError, match="no tracker 'csrt'"), private_server(["csrt"]):
+        pass
