@@ -178,7 +178,8 @@ def _paint_map(seed: int) -> Pixels:
     hedges = _paint_fields(image, rng)
     _paint_roads(image)
     grain = cv2.resize(rng.integers(0, 22, (15, 24), np.uint8), image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    grain += cv2.resize(rng.integers(106, 128, (_MAP_HEIGHT // 3, _MAP_WIDTH // 3), np.uint8), image.shape[1::-1])
+    speckle = rng.integers(106, 128, (_MAP_HEIGHT // 3, _MAP_WIDTH // 3), np.uint8)
+    grain = cv2.add(grain, cv2.resize(speckle, image.shape[1::-1]))
     cv2.multiply(image, cv2.cvtColor(grain, cv2.COLOR_GRAY2BGR), image, scale=1 / 128)
     houses = np.array([(x, _road_y(x) + rng.choice([-150, 150])) for x in (260, 720, 880, 1420, 1800, 1960)])
     for house in houses:

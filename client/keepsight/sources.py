@@ -45,11 +45,14 @@ class Source:
 
 
 @contextmanager
-def open_source(name: str | Path) -> Iterator[Source]:
-    """Open a video file, an image folder, a camera's number or device, or a URL. Raises `SourceError`."""
+def open_source(name: str | Path, *, threaded: bool = True) -> Iterator[Source]:
+    """Open a video file, an image folder, a camera's number or device, or a URL. Raises `SourceError`.
+
+    If `threaded`, a video file is decoded on all cores. A feed never is, since each thread holds a frame back.
+    """
     path, name = Path(name), str(name)
     if _URL.match(name):
-        with _open_video(name, re.sub(r"(?<=://).*@|\?.*", "", name), is_file=False) as source:
+        with _open_video(name, re.sub(r"(?<=://).*@|\?.*", "", name), is_file=False, threaded=False) as source:
             yield source
     elif path.is_dir():
         images = list_images(path)
@@ -61,7 +64,7 @@ def open_source(name: str | Path) -> Iterator[Source]:
             yield Source(pictures, None, live=True)
     else:
         # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
-        with _open_video(str(path.absolute()), name, is_file=True) as source:
+        with _open_video(str(path.absolute()), name, is_file=True, threaded=threaded) as source:
             yield source
 
 
@@ -84,9 +87,14 @@ def list_images(folder: Path) -> list[Path]:
 def read_image(path: Path) -> Pixels:
     """An image file as BGR, turned as a viewer shows it. Raises `BadFrameError`."""
     data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        image = None
     if image is None:
         raise BadFrameError(f"{path} is damaged, or is not an image")
+    if image.dtype != np.uint8:  # the top byte of a thermal image is nearly blank
+        raise BadFrameError(f"{path} has {image.dtype} pixels; convert it to 8 bits")
     return np.asarray(image, np.uint8)
 
 
@@ -131,17 +139,19 @@ def _read_camera(name: str) -> Generator[Picture, None, None]:
 
 
 @contextmanager
-def _open_video(address: str, label: str, *, is_file: bool) -> Iterator[Source]:
+def _open_video(address: str, label: str, *, is_file: bool, threaded: bool) -> Iterator[Source]:
     """`label` is the address for messages, without its password."""
     options = {"rtsp_flags": "prefer_tcp"}
     try:
         container = av.open(address, "r", options=options, timeout=None if is_file else NETWORK_TIMEOUT_S)
     except av.FFmpegError as error:
-        raise SourceError(f"cannot open {label}: {error.strerror}") from None
+        raise SourceError(f"cannot open {label}: {_cause(error)}") from None
     # FFmpeg plays a text file as a video of a terminal.
     if not container.streams.video or container.format.name == "tty":
         container.close()
         raise SourceError(f"{label} holds no video")
+    if threaded:
+        container.streams.video[0].thread_type = "AUTO"
     live = not is_file and not container.duration
     with _closing(_read_video(container, label, live=live)) as pictures:
         yield Source(pictures, container.streams.video[0].frames or None, live)
@@ -149,13 +159,14 @@ def _open_video(address: str, label: str, *, is_file: bool) -> Iterator[Source]:
 
 def _read_video(container: InputContainer, label: str, *, live: bool) -> Generator[Picture, None, None]:
     reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
-    count, time_us, stamp_us, step_us, matrix = 0, 0, None, DEFAULT_FRAME_US, None
-    if rate := container.streams.video[0].guessed_rate:
-        step_us = round(1e6 / rate)
+    rate = container.streams.video[0].guessed_rate
+    step_us = round(1e6 / rate) if rate else DEFAULT_FRAME_US
+    time_us, matrix = 0, None
+    stamp_us: int | None = None
     try:
-        for frame in _decode(container, live=live):
+        for index, frame in enumerate(_decode(container, label, live=live)):
             last_us, stamp_us = stamp_us, None if frame.pts is None else round(frame.time * 1e6)
-            if count == 0:
+            if index == 0:
                 matrix = _display_matrix(frame)
             elif last_us is not None and stamp_us is not None and stamp_us > last_us:
                 time_us += stamp_us - last_us
@@ -163,23 +174,30 @@ def _read_video(container: InputContainer, label: str, *, live: bool) -> Generat
                 time_us += step_us
             image = np.asarray(reformatter.reformat(frame, format="bgr24").to_ndarray(), np.uint8)
             yield Picture(image if matrix is None else _as_shown(image, matrix), time_us)
-            count += 1
-    except (av.FFmpegError, EOFError) as error:
-        cause = error.strerror if isinstance(error, av.FFmpegError) else error
-        raise SourceError(f"cannot read {label} past its first {count} frames: {cause}") from None
+    except av.FFmpegError as error:
+        raise SourceError(f"cannot read more of {label}: {_cause(error)}") from None
     finally:
         container.close()
 
 
-def _decode(container: InputContainer, *, live: bool) -> Iterator[av.VideoFrame]:
+def _decode(container: InputContainer, label: str, *, live: bool) -> Iterator[av.VideoFrame]:
+    """Video heals at its next key frame, so damage is read past. A recording's is reported at its end."""
+    count, damaged_at = 0, None
     for packet in container.demux(container.streams.video[0]):
-        if packet.is_corrupt and not live:
-            raise EOFError("the file is cut short or damaged")
         try:
-            yield from packet.decode()
+            frames, damaged = packet.decode(), packet.is_corrupt
         except av.InvalidDataError:
-            if not live:  # a live stream heals at its next key frame
-                raise
+            frames, damaged = [], count > 0  # a recording of a feed starts between key frames
+        if damaged and damaged_at is None:
+            damaged_at = count
+        count += len(frames)
+        yield from frames
+    if damaged_at is not None and not live:
+        raise SourceError(f"{label} is cut short or damaged near frame {damaged_at}; {count} frames could be read")
+
+
+def _cause(error: av.FFmpegError) -> str:
+    return f"nothing came for {NETWORK_TIMEOUT_S} s" if isinstance(error, av.ExitError) else str(error.strerror)
 
 
 def _display_matrix(frame: av.VideoFrame) -> NDArray[np.int32] | None:

@@ -46,7 +46,7 @@ class VideoWriter:
                 self._encode(self._stream, None)
 
     def _add_stream(self, width: int, height: int) -> VideoStream:
-        stream = self._container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "23"})
+        stream = self._container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "26"})
         assert isinstance(stream, VideoStream)
         stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         stream.codec_context.time_base = _TICK

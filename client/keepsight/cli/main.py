@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import typer
 
+from keepsight.allocator import keep_freed_memory
 from keepsight.cli.terminal import printable
 from keepsight.errors import KeepsightError
 
@@ -23,6 +24,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing here multiplies large matrices, and each idle BLAS thread spins while its process starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_freed_memory()
     arguments = sys.argv[1:] or ["--help"]
     try:
         sys.exit(_application(arguments[0])(arguments, "keepsight", standalone_mode=False))

@@ -42,8 +42,11 @@ def server_address(server: str | None, tracker: str | None, device: str, workers
     if server:
         yield server
         return
-    launchers = entry_points(group="keepsight.servers", name="private")
-    if not launchers:
+    installed = entry_points(group="keepsight.servers")
+    if not installed:
         raise BadInputError("only keepsight's client is installed, so name a server with --server HOST:PORT")
-    with launchers["private"].load()([tracker] if tracker else [], device=device, workers=workers) as private:
+    # The default tracker is warmed by name too, or a live target would move on while its first frame waited.
+    configure = installed["configure"].load()
+    config = configure(tracker) if tracker else configure()
+    with installed["private"].load()([config.name], device=device, workers=workers) as private:
         yield private.address

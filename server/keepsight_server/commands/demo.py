@@ -10,6 +10,7 @@ from typer import Option
 
 from keepsight.cli.options import Device, TrackerName
 from keepsight.cli.terminal import printable, progress
+from keepsight.values import Observation
 
 
 def demo(
@@ -35,7 +36,8 @@ def demo(
     print(f"Starting a server for {name}. The first start compiles it, and takes longer.", flush=True)
     with private_server([name], device=device) as server, Client(server.address) as client:
         print(f"Streaming {frames} frames of {scene.width} x {scene.height} to {server.address} over gRPC.", flush=True)
-        started, observations, track_us = time.perf_counter(), [], []
+        started, track_us = time.perf_counter(), []
+        observations: list[Observation] = []
         with closing(VideoWriter(video)) as film, progress("tracking", frames) as advance:
             for step in follow(client.session(name), timed(scene), [scene.box(0)]):
                 film.write(step.picture, step.targets)

@@ -97,7 +97,9 @@ def _otb_first_image(name: str, truth_file: Path) -> int | None:
 def _in_uav123(folder: Path, root: Path) -> Iterator[Sequence]:
     """anno/SET/car1_2.txt annotates a part of data_seq/SET/car1. UAV20L's set uses UAV123's images."""
     config = " ".join(line for path in folder.glob("configSeqs*.m") for line in read_lines(path))
-    firsts = {name: int(first) for name, first in re.findall(r"'name',\s*'(\w+)'[^)]*?'startFrame',\s*(\d+)", config)}
+    firsts = {
+        name: int(first) for name, first in re.findall(r"'name',\s*'(\w+)',\s*'path',.*?'startFrame',\s*(\d+)", config)
+    }
     image_sets = [folder / "data_seq", *_entries(folder / "data_seq", folders=True)]
     for annotations in [folder / "anno", *_entries(folder / "anno", folders=True)]:
         if annotations.name == "att":
@@ -113,7 +115,8 @@ def _in_uav123(folder: Path, root: Path) -> Iterator[Sequence]:
 
 def _first_of_part(truth_file: Path, images: Path) -> int | None:
     """Each part of a video starts on the last one's last frame. That is believed only if they fill it exactly."""
-    first, firsts = 1, {}
+    first = 1
+    firsts: dict[Path, int] = {}
     while (part := truth_file.with_stem(f"{images.name}_{len(firsts) + 1}")).is_file():
         firsts[part] = first
         first += count_lines(part) - 1

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import cv2
 
+from keepsight.allocator import keep_freed_memory
 from keepsight.errors import BadInputError, BadOptionError, KeepsightError
 from keepsight_trackers.evaluation.corruption import Corruption
 from keepsight_trackers.evaluation.runs import Run, run
@@ -39,7 +40,7 @@ def run_all(
     server: str | None = None,
     device: str = "cpu",
     on_progress: Callable[[int], None] = lambda frames: None,
-) -> Iterator[tuple[Job, Run | Exception]]:
+) -> Generator[tuple[Job, Run | Exception], None, None]:
     """Each job as it ends, with its run or with what went wrong in it. A fault that all would share is raised.
 
     The processes are spawned, so a script must call this under `if __name__ == "__main__"`.
@@ -88,6 +89,7 @@ def _prepare(frames_done: "Synchronized[int]", server: str | None) -> None:
     global _frames_done
     _frames_done = frames_done
     threading.Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
+    keep_freed_memory()
     cv2.setNumThreads(1)
     if not server:
         import torch
@@ -102,7 +104,7 @@ def _end_with(parent: BaseProcess) -> None:
 
 
 def _work(job: Job, server: str | None, device: str) -> Run:
-    device = device if server else _choose_device(device)
+    device = "cpu" if server or job.config.entry.cpu_only else _choose_device(device)
     return run(job.sequence, job.config, server=server, device=device, corruption=job.corruption, on_frame=_count_frame)
 
 

@@ -43,7 +43,7 @@ class Run:
     @property
     def saved_boxes(self) -> NDArray[np.float64]:
         """The boxes as `save` writes them: rounded, and counting from 1 like the ground truth."""
-        return np.round(self.boxes + FILE_ORIGIN, DECIMALS)
+        return np.asarray(np.round(self.boxes + FILE_ORIGIN, DECIMALS))
 
     def save(self, folder: Path, name: str) -> None:
         """Write the boxes and the claims to the two `result_files`."""

@@ -64,7 +64,7 @@ class Sequence:
     def _video_frames(self) -> Iterator[Pixels]:
         # A container's own count of frames is often missing or wrong, so they are counted as they come.
         count = 0
-        with open_source(self.footage) as source:
+        with open_source(self.footage, threaded=False) as source:
             for count, picture in enumerate(source.pictures, 1):
                 if count <= len(self.truth):
                     yield picture.image
@@ -72,7 +72,8 @@ class Sequence:
             raise self._mismatch(count)
 
     def _mismatch(self, frames: int) -> BadInputError:
-        return BadInputError(
-            f"{self.truth_file} has {len(self.truth)} boxes but {self.footage} has {frames} frames; "
-            "each frame needs one line, with NaN,NaN,NaN,NaN where the target is absent"
-        )
+        advice = "each frame needs one line, with NaN,NaN,NaN,NaN where the target is absent"
+        if "data_seq" in self.footage.parts and self.first_image is None:
+            advice = "put UAV123's configSeqs.m beside anno, since it says which frames are meant"
+        counts = f"{self.truth_file} has {len(self.truth)} boxes but {self.footage} has {frames} frames"
+        return BadInputError(f"{counts}; {advice}")

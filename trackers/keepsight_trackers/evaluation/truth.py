@@ -30,21 +30,23 @@ _MEANINGS = {name: meaning for meaning, names in _COLUMNS.items() for name in na
 def read_truth(path: Path) -> Boxes:
     """The file's boxes, blanked where a GOT-10k label beside it says that the target is absent."""
     rows = [(number, _cells(line)) for number, line in enumerate(read_lines(path), 1) if line.strip()]
-    rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#") or cells[0].lower() in _MISSING]
     while rows and not any(rows[-1][1]):
         rows.pop()
     start = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if start is None:
         raise BadInputError(f"{path} has no line of x, y, width and height")
     header = next((names for _, cells in reversed(rows[:start]) if (names := _header(cells))), None)
+    rows = [(number, cells) for number, cells in rows[start:] if not _is_comment(cells)]
     boxes = []
-    for number, cells in rows[start:]:
+    for index, (number, cells) in enumerate(rows):
         try:
             boxes.append(_box(cells, header))
+            if header and index:
+                _check_order(header, rows[index - 1][1], cells)
         except ValueError as error:
             raise BadInputError(f"{path}, line {number}: {error}") from None
     truth: Boxes = np.array(boxes) - FILE_ORIGIN
-    truth[~np.isfinite(truth).all(1) | (truth[:, 2:] <= 0).any(1) | _absent(path, len(truth))] = np.nan
+    truth[(truth[:, 2:] <= 0).any(1) | _absent(path, len(truth))] = np.nan
     return truth
 
 
@@ -72,6 +74,13 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
+def _numbers(cells: list[str]) -> list[float]:
+    numbers = [_number(cell) for cell in cells]
+    if not (all(map(math.isfinite, numbers)) or all(map(math.isnan, numbers))):
+        raise ValueError(f"a box's numbers must be all finite, or all NaN for an absent target; got {numbers}")
+    return numbers
+
+
 def _number(cell: str) -> float:
     """A comma that is still inside a cell is a decimal comma."""
     try:
@@ -80,17 +89,22 @@ def _number(cell: str) -> float:
         raise ValueError(f"{cell[:40]!r} is not a number") from None
 
 
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's #REF! is not one."""
+    return cells[0].partition(" ")[0] == "#"
+
+
 def _is_data(cells: list[str]) -> bool:
     """Whether a line is mostly numbers, unlike a title. A first box with one slip in it must not pass for a title."""
-    numbers = sum(bool(re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?|nan", cell.lower())) for cell in cells)
-    return numbers > sum(map(bool, cells)) / 2
+    numbers = sum(bool(re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?|nan|#?n/?a", cell.lower())) for cell in cells)
+    return not _is_comment(cells) and numbers > sum(map(bool, cells)) / 2
 
 
 def _header(cells: list[str]) -> list[str] | None:
     """The meaning of each column, if this line names columns of a box."""
-    names = [re.sub(r"[^a-z\d]|\(.*\)", "", cell.lower()) for cell in cells]
-    is_polygon = "x3" in names
-    return [_MEANINGS.get(name, name) for name in names] if _MEANINGS.keys() & names and not is_polygon else None
+    names = [re.sub(r"\(.*\)|[^a-z\d]", "", cell.lower()) for cell in cells]
+    names_a_box = len(_MEANINGS.keys() & names) > 1 and "x3" not in names  # a polygon's columns are read by place
+    return [_MEANINGS.get(name, name) for name in names] if names_a_box else None
 
 
 def _box(cells: list[str], header: list[str] | None) -> list[float]:
@@ -102,7 +116,7 @@ def _box(cells: list[str], header: list[str] | None) -> list[float]:
         cells = cells[:-1]
     if len(cells) not in (4, 8):
         raise ValueError(f"expected x, y, width and height, or a polygon's 8 numbers; got {len(cells)} values")
-    numbers = [_number(cell) for cell in cells]
+    numbers = _numbers(cells)
     return numbers if len(numbers) == 4 else _upright(np.reshape(numbers, (4, 2)))
 
 
@@ -110,11 +124,17 @@ def _named_box(row: dict[str, str]) -> list[float]:
     if {"state", "confidence"} <= row.keys():
         raise ValueError("these are a tracker's results, not ground truth")
     if {"x", "y", "width", "height"} <= row.keys():
-        return [_number(row[name]) for name in ("x", "y", "width", "height")]
+        return _numbers([row[name] for name in ("x", "y", "width", "height")])
     if {"x", "y", "right", "bottom"} <= row.keys():
-        x, y, right, bottom = (_number(row[name]) for name in ("x", "y", "right", "bottom"))
+        x, y, right, bottom = _numbers([row[name] for name in ("x", "y", "right", "bottom")])
         return [x, y, right - x, bottom - y]
     raise ValueError(f"expected columns x, y, width and height, or x1, y1, x2 and y2; got {', '.join(row)}")
+
+
+def _check_order(header: list[str], before: list[str], cells: list[str]) -> None:
+    for name, last, this in zip(header, before, cells, strict=False):
+        if name == "frame" and last.isdecimal() and this.isdecimal() and int(this) <= int(last):
+            raise ValueError(f"frame {this} comes after frame {last}; give one line for each frame, in order")
 
 
 def _upright(corners: NDArray[np.float64]) -> list[float]:

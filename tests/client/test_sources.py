@@ -1,0 +1,130 @@
+import socket
+import struct
+import threading
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from keepsight.errors import BadFrameError, SourceError
+from keepsight.sources import open_source
+from tests.footage import scene_frames, write_images, write_video
+
+
+def read(name, **options):
+    with open_source(name, **options) as source:
+        return list(source.pictures)
+
+
+def test_a_video_gives_every_frame_with_its_time(tmp_path):
+    with open_source(write_video(tmp_path / "clip.mp4", scene_frames(), rate=10)) as source:
+        pictures = list(source.pictures)
+    assert (source.count, source.live) == (20, False)
+    assert [picture.time_us for picture in pictures] == list(range(0, 2_000_000, 100_000))
+    for picture, frame in zip(pictures, scene_frames(), strict=True):
+        assert cv2.absdiff(picture.image, frame).mean() < 4
+
+
+def test_time_runs_on_across_joined_recordings(tmp_path):
+    part = write_video(tmp_path / "part.ts", scene_frames()[:5], rate=10).read_bytes()
+    (tmp_path / "joined.ts").write_bytes(part * 2)
+    assert [picture.time_us for picture in read(tmp_path / "joined.ts")] == list(range(0, 1_000_000, 100_000))
+
+
+def test_a_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
+    write_video(tmp_path / "flight12:30.mp4", scene_frames()[:2])
+    monkeypatch.chdir(tmp_path)
+    assert len(read("flight12:30.mp4")) == 2
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), lambda image: np.rot90(image, -1)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, -1), lambda image: np.rot90(image, 2)),
+        ((-1, 0, 0, 1), np.fliplr),
+    ],
+    ids=["clockwise", "anticlockwise", "upside down", "mirrored"],
+)
+def test_a_rotation_tag_is_honoured(tmp_path, matrix, shown):
+    plain = write_video(tmp_path / "plain.mp4", scene_frames()[:2])
+    data = bytearray(plain.read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
+    (tmp_path / "turned.mp4").write_bytes(data)
+    for turned, stored in zip(read(tmp_path / "turned.mp4"), read(plain), strict=True):
+        assert np.array_equal(turned.image, shown(stored.image))
+
+
+def test_images_come_in_natural_order_without_the_clutter(tmp_path):
+    write_images(tmp_path, [np.full((4, 4), level, np.uint8) for level in range(12)], "Shot {}.PNG")
+    (tmp_path / "._Shot 1.PNG").write_bytes(b"resource fork")
+    (tmp_path / "Thumbs.db").write_bytes(b"")
+    assert [picture.image[0, 0].tolist() for picture in read(tmp_path)] == [[level] * 3 for level in range(12)]
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_image_is_named(tmp_path, kept):
+    path = write_images(tmp_path, scene_frames()[:2], "{}.jpg") / "2.jpg"
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(BadFrameError, match=r"2\.jpg"):
+        read(tmp_path)
+
+
+def test_a_video_cut_short_says_so(tmp_path):
+    path = write_video(tmp_path / "clip.mp4", scene_frames(), movflags="+faststart")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(SourceError, match="cut short"):
+        read(path)
+
+
+def test_damage_is_read_past_and_then_reported(tmp_path):
+    path = write_video(tmp_path / "clip.mp4", scene_frames())
+    with av.open(str(path)) as container:
+        place = [packet.pos for packet in container.demux()][8]
+    data = bytearray(path.read_bytes())
+    data[place : place + 8] = b"\xff" * 8
+    path.write_bytes(data)
+    with pytest.raises(SourceError, match=r"damaged near frame 8; 19 frames"):
+        read(path, threaded=False)
+
+
+def test_sixteen_bit_images_are_refused_by_name(tmp_path):
+    with pytest.raises(BadFrameError, match="uint16"):
+        read(write_images(tmp_path, [np.full((4, 4), 8000, np.uint16)]))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("missing.mp4", "No such file"), ("notes.txt", "holds no video"), ("junk.mp4", "Invalid"), ("", "no images")],
+)
+def test_what_is_not_footage_is_refused(tmp_path, name, cause):
+    (tmp_path / "notes.txt").write_text("1,2,3,4\n" * 500)
+    (tmp_path / "junk.mp4").write_bytes(b"junk")
+    with pytest.raises(SourceError, match=cause):
+        read(tmp_path / name)
+
+
+def test_a_network_stream_is_live(tmp_path):
+    data = write_video(tmp_path / "clip.ts", scene_frames()).read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def serve():
+            with listener.accept()[0] as connection:
+                connection.sendall(data)
+
+        threading.Thread(target=serve, daemon=True).start()
+        with open_source(f"tcp://127.0.0.1:{listener.getsockname()[1]}") as source:
+            assert source.live
+            assert len(list(source.pictures)) == 20
+
+
+def test_a_message_never_holds_a_cameras_password():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}/cam"
+        with pytest.raises(SourceError) as caught:
+            read(f"rtsp://admin:s3c@ret@{address}?token=s3c")
+    assert str(caught.value) == f"cannot open rtsp://{address}: Connection refused"
