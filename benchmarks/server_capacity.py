@@ -20,6 +20,7 @@ from keepsight_server.private import private_server
 ROOT = Path(__file__).resolve().parents[1]
 STREAMS = 8
 ROUNDS = 3
+TURNS = 18
 
 
 @contextmanager
@@ -36,18 +37,23 @@ def throughputs(addresses, clip, seconds):
     return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
-def cost_ms(server, clip, count, frames=2400):
-    """The server's CPU time per frame while this many sessions take turns, 8 at a time."""
-    with Client(server.address) as client, ExitStack() as stack:
-        sessions = [stack.enter_context(client.session("eco-hc")) for _ in range(count)]
-        for session in sessions:
-            session.add_target(clip.frame(0), clip.box)
+def turn_costs_ms(server, clip, count):
+    """Open this many sessions. Then, for each turn in which all send a frame, yield the server's CPU time a frame."""
+    with Client(server.address) as client, ThreadPoolExecutor(STREAMS) as senders:
+        sessions = [client.session("eco-hc") for _ in range(count)]
+        list(senders.map(methodcaller("add_target", clip.frame(0), clip.box), sessions))
         pids = [server.pid, *workers(server.pid)]
-        with ThreadPoolExecutor(STREAMS) as senders:
+        for index in range(1, TURNS + 1):
             before = cpu_seconds(*pids)
-            for index in range(1, frames // count + 1):
-                list(senders.map(methodcaller("update", clip.frame(index)), sessions))
-            return (cpu_seconds(*pids) - before) * 1000 / frames
+            list(senders.map(methodcaller("update", clip.frame(index)), sessions))
+            yield (cpu_seconds(*pids) - before) * 1000 / count
+
+
+def costs_ms(crowded, quiet, clip):
+    """The cost with 200 sessions and with 8, on the same frames. A run of the 8 follows each turn of the 200."""
+    turns = turn_costs_ms(crowded, clip, 200)
+    pairs = [(cost, statistics.mean(turn_costs_ms(quiet, clip, STREAMS))) for cost in turns]
+    return map(statistics.mean, zip(*pairs, strict=True))
 
 
 def main():
@@ -74,7 +80,8 @@ def main():
         )
         print(f"  {half.latency_ms(99) / idle:.2f}x (at most 4x; aim 2x)")
 
-        few, many = cost_ms(server, clip, STREAMS), cost_ms(server, clip, 200)
+        crowded = stack.enter_context(private_server(["eco-hc"], workers=cores, device="cpu"))
+        many, few = costs_ms(crowded, server, clip)
         print(f"200 sessions: {many:.2f} CPU ms a frame; {STREAMS} sessions {few:.2f}")
         print(f"  {many / few:.2f}x (at most 1.3x)")
 

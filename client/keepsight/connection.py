@@ -29,6 +29,13 @@ CHANNEL_OPTIONS = (
     # gRPC would send even loopback video to the proxy that `http_proxy` names.
     ("grpc.enable_http_proxy", 0),
 )
+# A write on a broken connection gives INTERNAL in grpc.aio. The server's own INTERNAL comes with a reason.
+_NO_ANSWER = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.INTERNAL,
+)
 
 
 def explain(failure: grpc.RpcError, address: str) -> KeepsightError:
@@ -37,7 +44,7 @@ def explain(failure: grpc.RpcError, address: str) -> KeepsightError:
     reason: Any = dict(tuple(call.trailing_metadata() or ())).get(wire.REASON_KEY)
     if reason in pb.ErrorReason.DESCRIPTOR.values_by_name:
         return wire.read_error(pb.Error(reason=reason, message=call.details()))
-    if call.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED):
+    if call.code() in _NO_ANSWER:
         return UnavailableError(f"no answer from {address}; is `keepsight serve` running there? ({call.details()})")
     kind = CapacityError if call.code() is grpc.StatusCode.RESOURCE_EXHAUSTED else KeepsightError
     return kind(f"{address} answered {call.code().name}: {call.details()}")

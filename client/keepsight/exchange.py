@@ -59,6 +59,8 @@ class Exchange:
 
     def receive(self, response: pb.TrackResponse) -> None:
         """Hand a response to its request. Responses keep their order, so any earlier request was a dropped frame."""
+        if response.HasField("ended"):
+            self.end(wire.read_error(response.ended))
         with self.lock:
             while self._waiting and self._waiting[0][0] <= response.request_id:
                 request_id, on_answer = self._waiting.popleft()

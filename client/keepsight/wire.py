@@ -15,6 +15,8 @@ from keepsight.values import Box, Observation, State, Velocity
 MAX_FRAME_BYTES = 128 << 20
 """Admits raw 8K with four channels."""
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + (1 << 20)
+MAX_ERROR_CHARS = 600
+"""A refusal may quote the client's text, and a status must fit in gRPC's metadata."""
 REASON_KEY = "keepsight-reason"
 CHANNELS = {pb.PIXEL_FORMAT_GRAY: 1, pb.PIXEL_FORMAT_BGR: 3, pb.PIXEL_FORMAT_BGRA: 4}
 
@@ -111,6 +113,13 @@ def read_observations(messages: Iterable[pb.Observation]) -> dict[int, Observati
         )
         for seen in messages
     }
+
+
+def write_error(error: KeepsightError) -> pb.Error:
+    """A refusal, without the middle of its message if that is long."""
+    text, half = str(error), MAX_ERROR_CHARS // 2
+    message = text if len(text) <= MAX_ERROR_CHARS else f"{text[:half]}...{text[-half:]}"
+    return pb.Error(reason=REFUSALS[type(error)][0], message=message)
 
 
 def read_error(message: pb.Error) -> KeepsightError:

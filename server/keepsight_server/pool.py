@@ -77,7 +77,8 @@ class Worker(asyncio.Protocol):
             # Counting ticks, not reading a clock, spares the workers when the whole machine was paused.
             while self._patience_s > 0:
                 try:
-                    await asyncio.wait_for(self._disconnected.wait(), PULSE_S)
+                    async with asyncio.timeout(PULSE_S):
+                        await self._disconnected.wait()
                     return "died"
                 except TimeoutError:
                     self._patience_s -= PULSE_S

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 DECODE_WAIT_S = 0.005
 """How long a batch waits for frames that are being decoded. A larger one joins a later batch."""
 BACKLOG = 3
-"""With more sessions than this waiting, learning is not put off, since no idle moment is coming."""
+"""With this many frames waiting, learning is not put off, since no idle moment is coming."""
 
 
 @dataclass(eq=False)
@@ -171,7 +171,7 @@ class Scheduler:
                     tasks.append((session, task, task.get_frame()))
         if tasks:
             self._locate(tasks)
-        if not tasks or self._engine.batched or len(self._running) > BACKLOG:
+        if not tasks or self._engine.batched or sum(bool(other.task) for other in self._running.values()) >= BACKLOG:
             with self._guard([]):
                 self._engine.learn([track for session in group for track in self._share(session.unlearned)])
 

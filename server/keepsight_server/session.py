@@ -4,7 +4,6 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable
-from typing import NamedTuple
 
 from keepsight import wire
 from keepsight.errors import (
@@ -29,15 +28,6 @@ MAX_TARGETS = 512
 """In one session."""
 TARGET_LOAD = 0.05
 """A worker's share set aside for each target, so that sessions spread before there is anything to measure."""
-MAX_MESSAGE_CHARS = 600
-"""A refusal quotes the client's text, and a status must fit in gRPC's metadata."""
-
-
-class Ending(NamedTuple):
-    """Why a session ended: a label for the metrics, and what its client is told."""
-
-    reason: str
-    error: KeepsightError | None = None
 
 
 class Session:
@@ -48,7 +38,8 @@ class Session:
         self.targets: dict[int, Observation] = {}
         self.starting = 0
         """New targets that the worker has not yet answered for."""
-        self.ended: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[KeepsightError | None] = asyncio.get_running_loop().create_future()
+        """Its result is what the client must be told, if the client did not end the session itself."""
         self._config = config
         self._live = live
         self._worker = worker
@@ -87,14 +78,15 @@ class Session:
                 case _:
                     raise BadInputError("the session is open; a request must now hold a frame, a start or a remove")
         except KeepsightError as error:
-            response.error.CopyFrom(refuse(error))
+            metrics.count_error(error)
+            response.error.CopyFrom(wire.write_error(error))
         self._answered_at = time.monotonic()
         return response
 
     def end(self, reason: str, error: KeepsightError | None = None) -> None:
-        """The one way that a session ends. Only the first call counts."""
+        """The one way that a session ends; `reason` is for the metrics. Only the first call counts."""
         if not self.ended.done():
-            self.ended.set_result(Ending(reason, error))
+            self.ended.set_result(error)
             del self._worker.tenants[self.id]
             self._worker.send(Close(self.id))
             metrics.SESSIONS_ENDED.labels(reason).inc()
@@ -197,15 +189,6 @@ class Session:
     def _send(self, job: Start | Locate | Remove) -> None:
         if not self.ended.done():  # the worker has forgotten an ended session, whose stream is about to be cut
             self._worker.send(job)
-
-
-def refuse(error: KeepsightError) -> pb.Error:
-    """Count a refusal and put it in its wire form."""
-    metrics.count_error(error)
-    text = str(error)
-    if len(text) > MAX_MESSAGE_CHARS:
-        text = f"{text[: MAX_MESSAGE_CHARS // 2]}...{text[-MAX_MESSAGE_CHARS // 2 :]}"
-    return pb.Error(reason=wire.REFUSALS[type(error)][0], message=text)
 
 
 def _picture(frame: pb.Frame) -> Picture:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import os
 import select
 import socket
@@ -15,12 +16,15 @@ import cv2
 
 from keepsight.errors import WeightsError
 from keepsight_server.devices import count_cores
-from keepsight_server.messages import HEADER, PULSE_S, Pulse, Reply, Setup, pack, unpack
-from keepsight_server.process import configure_process
+from keepsight_server.messages import HEADER, PULSE_S, Close, Pulse, Remove, Reply, Setup, pack, unpack
+from keepsight_server.process import configure_process, release_memory
 from keepsight_server.scheduler import Scheduler
 from keepsight_trackers.engine import Engine
 
 log = logging.getLogger("keepsight_server.worker")
+
+RELEASE_DELAY_S = 1.0
+"""Targets freed within this time of each other share one return of memory to the system."""
 
 
 class _Link:
@@ -63,12 +67,19 @@ def _work(link: _Link) -> None:
         except WeightsError as error:
             log.warning("%s is not warm: %s", config.name, error)
     gc.freeze()  # a full collection over torch's modules would stall a frame for 100 ms
+    release_at = math.inf
     while True:
-        if time.monotonic() - link.sent_at >= PULSE_S:
+        now = time.monotonic()
+        if now - link.sent_at >= PULSE_S:
             link.send(Pulse())
+        if now >= release_at:
+            release_memory()
+            release_at = math.inf
         # Each session has one frame here at most, so this loop ends.
         while link.has_message(0):
-            scheduler.submit(link.receive())
+            scheduler.submit(job := link.receive())
+            if isinstance(job, Close | Remove):
+                release_at = min(release_at, now + RELEASE_DELAY_S)
         if scheduler.busy:
             scheduler.step()
         else:

@@ -104,7 +104,7 @@ def test_the_end_of_the_session_ends_an_endless_stream(stream, server, live):
                 client.delete_session(session_id)
 
     with pytest.raises(SessionEndedError, match="deleted"):
-        stream(back_and_forth(), live=live, results=results, then=delete)
+        stream(back_and_forth(), live=live, window=16, results=results, then=delete)
 
 
 @pytest.mark.parametrize(("window", "dropper"), [(1, "client"), (1000, "server")])

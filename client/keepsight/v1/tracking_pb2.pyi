@@ -177,7 +177,7 @@ global___TrackRequest = TrackRequest
 
 @typing.final
 class TrackResponse(google.protobuf.message.Message):
-    """The answer to one request."""
+    """The answer to one request, or the notice that the session has ended."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -187,6 +187,7 @@ class TrackResponse(google.protobuf.message.Message):
     STARTED_FIELD_NUMBER: builtins.int
     REMOVED_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    ENDED_FIELD_NUMBER: builtins.int
     request_id: builtins.int
     """The request's `request_id`."""
     @property
@@ -209,6 +210,10 @@ class TrackResponse(google.protobuf.message.Message):
     def error(self) -> global___Error:
         """Why the request was refused."""
 
+    @property
+    def ended(self) -> global___Error:
+        """Why the session has ended early. It answers no request. The call's status follows, and says the same."""
+
     def __init__(
         self,
         *,
@@ -218,10 +223,11 @@ class TrackResponse(google.protobuf.message.Message):
         started: global___StartedTargets | None = ...,
         removed: global___RemoveTarget | None = ...,
         error: global___Error | None = ...,
+        ended: global___Error | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "result", b"result", "started", b"started"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "request_id", b"request_id", "result", b"result", "started", b"started"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["opened", "result", "started", "removed", "error"] | None: ...
+    def HasField(self, field_name: typing.Literal["ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "result", b"result", "started", b"started"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "request_id", b"request_id", "result", b"result", "started", b"started"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["opened", "result", "started", "removed", "error", "ended"] | None: ...
 
 global___TrackResponse = TrackResponse
 
