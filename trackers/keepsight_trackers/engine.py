@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from keepsight.errors import CapacityError
+from keepsight.errors import BadOptionError, CapacityError
 from keepsight.values import Box, Observation
 from keepsight_trackers.algorithm import Algorithm, View
+from keepsight_trackers.batching import BATCH_SIZES, BatchedRunner
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.registry import Config
-from keepsight_trackers.stages import Runner, SoloRunner
+from keepsight_trackers.stages import SoloRunner
 from keepsight_trackers.supervisor import Track
+
+WARM_FRAMES = 12
+"""Enough to reach the stages that run only now and then, such as ECO's training."""
 
 
 class Engine:
@@ -25,7 +29,7 @@ class Engine:
     """
 
     def __init__(self, device: str = "cpu", *, batched: bool | None = None) -> None:
-        self.device = torch.device(device)
+        self.device = _choose_device(device)
         self.batched = self.device.type != "cpu" if batched is None else batched
         # Clients choose the options, so an algorithm lives only as long as its targets unless `load` keeps it.
         self._algorithms: weakref.WeakValueDictionary[Config, Algorithm[Any]] = weakref.WeakValueDictionary()
@@ -36,19 +40,20 @@ class Engine:
         self._kept.add(self._algorithm(config))
 
     def warm(self, config: Config) -> None:
-        """Load a configuration and run each of its verbs, so that no real frame waits for a compiler."""
+        """Load a configuration and run all its code at every batch size, so that no frame waits for a compiler."""
         self.load(config)
         frame = Frame(np.random.default_rng(0).integers(0, 256, (96, 96, 3), dtype=np.uint8))
-        track = self.start(config, frame, Box(32, 32, 32, 32))
-        self.locate([(track, frame)])
-        self.learn([track])
+        sizes = BATCH_SIZES if self.device.type == "cuda" else (1,)
+        tracks = [self.start(config, frame, Box(32, 32, 32, 32)) for _ in range(max(sizes))]
+        for size in reversed(sizes):
+            for _ in range(WARM_FRAMES):
+                self.locate([(track, frame) for track in tracks[:size]])
 
     def start(self, config: Config, frame: Frame, box: Box) -> Track:
         """A new target. Raises `BadBoxError`, `WeightsError` or `CapacityError`, and harms no other target."""
         frame.check(box)
         try:
-            algorithm = self._algorithm(config)
-            return Track(algorithm, algorithm.start(frame, box), frame, box, supervised=config.options.recover)
+            return Track(self._algorithm(config), frame, box, supervised=config.options.recover)
         except (torch.OutOfMemoryError, MemoryError):
             raise CapacityError(f"{self.device} has no memory for another {config.name} target") from None
 
@@ -72,9 +77,18 @@ class Engine:
     def _algorithm(self, config: Config) -> Algorithm[Any]:
         algorithm = self._algorithms.get(config)
         if algorithm is None:
-            runner: Runner = SoloRunner(self.device)
+            runner = BatchedRunner(self.device) if self.batched else SoloRunner(self.device)
             algorithm = self._algorithms[config] = pkgutil.resolve_name(config.entry.algorithm)(config.options, runner)
         return algorithm
+
+
+def _choose_device(name: str) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if name != "cpu" else []
+    if name == "cpu" or (name == "auto" and not gpus):
+        return torch.device("cpu")
+    if gpus and name in ("auto", "cuda", *gpus):
+        return torch.device(name if name in gpus else gpus[0])
+    raise BadOptionError(f"there is no device {name!r}; choose from {', '.join(['auto', 'cpu', *gpus])}")
 
 
 def _by_algorithm(tracks: Iterable[Track]) -> dict[Algorithm[Any], list[Track]]:

@@ -1,5 +1,7 @@
 """A picture and the patches cut from it. Only the pixels of a patch are ever converted."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from keepsight.values import Box
 Pixels = NDArray[np.uint8]
 
 MAX_SIDE = 16_384
+MIN_TARGET_SIDE = 4
 _CONVERSIONS = {
     (1, 3): cv2.COLOR_GRAY2BGR,
     (4, 3): cv2.COLOR_BGRA2BGR,
@@ -50,6 +53,12 @@ class Frame:
         """The box, moved no further than it takes to bring its middle into the frame."""
         x, y = box.center
         return box.moved(min(max(x, 0), self.width) - x, min(max(y, 0), self.height) - y)
+
+    def resized(self, box: Box, factor: float) -> Box:
+        """The box grown by `factor`, as far as that leaves it a few pixels across and no larger than the frame."""
+        least = MIN_TARGET_SIDE / math.sqrt(box.width * box.height)
+        most = min(self.width / box.width, self.height / box.height)
+        return box.scaled(min(max(factor, min(least, 1)), max(most, 1)))
 
     def patch(self, region: Box, width: int, height: int, channels: int = 3) -> Pixels:
         """`region` resampled to (height, width, 3) BGR, or (height, width) gray. Border pixels are repeated."""

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from keepsight.errors import BadOptionError
-from keepsight_trackers.eco.options import EcoHcOptions
+from keepsight_trackers.boosting.options import BoostOptions, SemiBoostOptions
+from keepsight_trackers.eco.options import EcoHcOptions, EcoOptions
+from keepsight_trackers.kcf.options import KcfOptions, RobustKcfOptions
 from keepsight_trackers.options import Options
 
 
@@ -22,7 +24,24 @@ class Entry:
 
 
 TRACKERS: Mapping[str, Entry] = {
-    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
+    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.variants:EcoHc"),
+    "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
+    "kcf-l1": Entry("KCF under the ℓ1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL1"),
+    "kcf-l1l2": Entry("KCF under the elastic net", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfElasticNet"),
+    "kcf-l21": Entry("KCF under the ℓ2,1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL21"),
+    "eco": Entry("ECO on fHOG and ResNet-18", EcoOptions, "keepsight_trackers.eco.variants:EcoDeep"),
+    "boost": Entry(
+        "On-line boosting of Haar-like features",
+        BoostOptions,
+        "keepsight_trackers.boosting.algorithm:Boost",
+        cpu_only=True,
+    ),
+    "semiboost": Entry(
+        "On-line boosting held to a prior from the first frame",
+        SemiBoostOptions,
+        "keepsight_trackers.boosting.algorithm:SemiBoost",
+        cpu_only=True,
+    ),
 }
 DEFAULT_TRACKER = "eco-hc"
 

@@ -1,12 +1,17 @@
-"""The scale filter of fDSST (Danelljan et al., 2017): a correlation filter along one axis of differently sized crops."""
+"""The scale filter of fDSST (Danelljan et al., 2017): a correlation filter across crops of different sizes.
 
-import math
+A sample V and the template U are (scales, features). Everything the filter needs is in the small products U Vᵀ and
+V Vᵀ, so the device computes only those, and the host does the Fourier maths along the scales.
+"""
+
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from keepsight.values import Box
@@ -15,14 +20,29 @@ from keepsight_trackers.features.fhog import Fhog
 from keepsight_trackers.stages import Inputs, Runner, State, TensorTarget
 from keepsight_trackers.tune import P
 
-T = TypeVar("T", bound=TensorTarget)
-
 SCALES = 17
 STEP = 1.02 ** (33 / 17)
 """The ratio between neighbouring crops."""
-FINE = 16
-"""Points between neighbouring crops at which the response is evaluated."""
-MIN_SIDE = 4.0
+RIDGE = 0.01
+CROP_SIDE, SOURCE_SIDE = 24, 48
+
+_EXPONENTS = np.arange(SCALES) - SCALES // 2
+_FINE_EXPONENTS = np.linspace(_EXPONENTS[0], _EXPONENTS[-1], 16 * (SCALES - 1) + 1)
+_FREQUENCIES = np.arange(SCALES // 2 + 1)
+_WINDOW = np.hanning(SCALES)
+
+
+@dataclass(kw_only=True, eq=False)
+class ScaledTarget(TensorTarget):
+    """A target that a scale filter can follow."""
+
+    scale_energy: NDArray[np.float64] = field(init=False)
+    """H, the running mean of Σ|V̂|² at each frequency."""
+    scale_found: tuple[int, NDArray[np.float64]] = field(init=False)
+    """The best of the fine exponents in the last sample, and that sample's Σ|V̂|²."""
+
+
+T = TypeVar("T", bound=ScaledTarget)
 
 
 class ScaleFilter:
@@ -30,84 +50,68 @@ class ScaleFilter:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self.side = side = P("sside", 24)
-        self.crop = P("scrop", 48)
-        self.rate = P("srate", 0.025)
-        self.pad = P("spad", 1.0)
-        self.pyr = P("spyr", 1)
-        self.again = P("sagain", 0)
-        self._fhog = Fhog(side, 4, runner.device)
-        exponents = np.arange(SCALES) - SCALES // 2
-        # Where each crop's pixels lie in the largest crop, stacked into one tall picture.
-        offsets = ((np.arange(side) + 0.5) / side - 0.5) * STEP ** (exponents[:, None] - SCALES // 2)
-        places = np.asarray((offsets + 0.5) * self.crop - 0.5, np.float32)
-        self._map_x, self._map_y = np.repeat(places, side, 0), np.repeat(places.reshape(-1, 1), side, 1)
+        self._fhog = Fhog(CROP_SIDE, 4, runner.device)
+        self._window = runner.constant(_WINDOW[:, None])
+        # Where each crop's pixels lie in the largest crop, with the crops stacked into one tall picture.
+        offsets = ((np.arange(CROP_SIDE) + 0.5) / CROP_SIDE - 0.5) * STEP ** (_EXPONENTS[:, None] - _EXPONENTS[-1])
+        places = np.asarray((offsets + 0.5) * SOURCE_SIDE - 0.5, np.float32)
+        self._maps = np.repeat(places, CROP_SIDE, 0), np.repeat(places.reshape(-1, 1), CROP_SIDE, 1)
 
-        frequency = np.arange(SCALES // 2 + 1)
-        analysis = np.hanning(SCALES) * np.exp(-2j * np.pi * np.outer(frequency, exponents) / SCALES)
-        label = np.fft.rfft(np.fft.ifftshift(np.exp(-0.5 * (exponents * 16 / SCALES / P("ssig", 1.0)) ** 2))).real
-        steps = np.arange(-(SCALES // 2) * FINE, SCALES // 2 * FINE + 1) / FINE
-        waves = np.exp(2j * np.pi * np.outer(steps, frequency) / SCALES)
-        self._analysis = runner.constant(analysis)
-        self._synthesis = runner.constant((waves * label * np.where(frequency, 2, 1)).T)
-        self._waves = runner.constant(waves)
+        lags = _EXPONENTS[:, None] - _EXPONENTS
+        self._to_spectrum = _waves(lags.ravel())
+        label = np.fft.rfft(np.fft.ifftshift(np.exp(-0.5 * (_EXPONENTS * 16 / SCALES / P("ssig", 1.0)) ** 2))).real
+        counts = np.where(_FREQUENCIES, 2, 1)
+        self._to_response = (_waves(_FINE_EXPONENTS) * label * counts).T
+        # Band-limited shifts along the scales by each fine exponent: (fine, scales, scales).
+        self._shifts = (_waves(_FINE_EXPONENTS[:, None, None] + lags) @ counts / SCALES).real.astype(np.float32)
 
     def start(self, view: View[T]) -> None:
         """Learn the target at its first size."""
-        self._runner.run(self._start, [view], self._cut)
+        [products] = self._runner.run(self._start, [view], self._cut)
+        view.target.scale_energy = (products @ self._to_spectrum).real
 
     def resize(self, views: Sequence[View[T]]) -> list[Box]:
-        """Each view's box at the size that matches best, kept between a few pixels and the frame's size."""
-        boxes = []
-        for view, [best] in zip(views, self._runner.run(self._locate, views, self._cut), strict=True):
-            boxes.append(bounded(view, STEP ** (float(best) / FINE - SCALES // 2)))
-        if self.again:
-            self._runner.run(self._again, [v._replace(box=b) for v, b in zip(views, boxes)], self._cut)
-        return boxes
+        """Each view's box at the size that matches best: the peak of IDFT(ĝ Σ conj(Û) V̂ / (H + λ))."""
+        spectra = self._runner.run(self._match, views, self._cut) @ self._to_spectrum
+        energies = np.array([view.target.scale_energy for view in views])
+        responses = (spectra[:, 0] / (energies + RIDGE) @ self._to_response).real
+        # Where nothing matches at all, the size stays.
+        found = np.where(responses.any(1), responses.argmax(1), len(_FINE_EXPONENTS) // 2)
+        for view, best, energy in zip(views, found, spectra[:, 1].real, strict=True):
+            view.target.scale_found = best, energy
+        factors = (STEP ** _FINE_EXPONENTS[found]).tolist()
+        return [view.frame.resized(view.box, factor) for view, factor in zip(views, factors, strict=True)]
 
-    def _again(self, state, crops):
-        state["scale_sample"] = self._spectrum(crops)
-
-    def learn(self, state: State) -> None:
-        """Part of a stage: blend in the sample that `resize` last took."""
-        sample = state["scale_sample"]
-        state["scale_template"] = state["scale_template"].lerp_(sample, self.rate)
-        state["scale_energy"] = state["scale_energy"].lerp_(_energy(sample), self.rate)
+    def learn(self, views: Sequence[View[T]]) -> None:
+        """Blend in the sample that `resize` took, shifted to the size it found, which spares cutting another."""
+        self._runner.run(self._learn, views, lambda view: (self._shifts[view.target.scale_found[0]],))
+        for target, _, _ in views:
+            target.scale_energy = target.scale_energy + P("srate", 0.025) * (target.scale_found[1] - target.scale_energy)
 
     def _cut(self, view: View[T]) -> Inputs:
-        region = view.box.scaled(self.pad * STEP ** (SCALES // 2))
-        largest = view.frame.patch(region, self.crop << self.pyr, self.crop << self.pyr)
-        if self.pyr:
-            largest = cv2.resize(largest, (self.crop, self.crop), interpolation=cv2.INTER_AREA)
-        crops = cv2.remap(largest, self._map_x, self._map_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return (crops.reshape(SCALES, self.side, self.side, 3),)
+        # Halving a double-sized patch averages away the aliasing of a large target.
+        double = view.frame.patch(view.box.scaled(P("spad", 1.0) * STEP ** (SCALES // 2)), 2 * SOURCE_SIDE, 2 * SOURCE_SIDE)
+        largest = cv2.resize(double, (SOURCE_SIDE, SOURCE_SIDE), interpolation=cv2.INTER_AREA)
+        crops = cv2.remap(largest, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return (crops.reshape(SCALES, CROP_SIDE, CROP_SIDE, 3),)
 
-    def _spectrum(self, crops: Tensor) -> Tensor:
-        """(targets, 17, side, side, 3) -> the windowed DFT along the scales, (targets, 9, features)."""
-        features = self._fhog(crops.flatten(0, 1)).view(len(crops), SCALES, -1)
-        return torch.complex(self._analysis.real @ features, self._analysis.imag @ features)
+    def _sample(self, crops: Tensor) -> Tensor:
+        """(targets, scales, side, side, 3) -> windowed fHOG (targets, scales, features)."""
+        return self._fhog(crops.flatten(0, 1)).view(len(crops), SCALES, -1).mul_(self._window)
 
-    def _start(self, state: State, crops: Tensor) -> None:
-        sample = self._spectrum(crops)
-        state["scale_template"], state["scale_energy"], state["scale_sample"] = sample, _energy(sample), sample.clone()
+    def _start(self, state: State, crops: Tensor) -> Tensor:
+        state["scale_template"] = sample = self._sample(crops)
+        return torch.bmm(sample, sample.mT).flatten(1)
 
-    def _locate(self, state: State, crops: Tensor) -> Tensor:
-        """The peak of IDFT(ĝ Σ conj(Û) V̂ / (H + λ)), as an index into the fine grid of scales."""
-        sample = self._spectrum(crops)
-        match = torch.linalg.vecdot(state["scale_template"], sample) / (state["scale_energy"] + 0.01)
-        response = (match @ self._synthesis).real
-        best = response.argmax(1)
-        # Shifting the sample to the size that was found spares cutting a second one to learn from.
-        state["scale_sample"] = sample * self._waves[best, :, None]
-        return best[:, None]
+    def _match(self, state: State, crops: Tensor) -> Tensor:
+        state["scale_sample"] = sample = self._sample(crops)
+        return torch.bmm(torch.cat([state["scale_template"], sample], 1), sample.mT).view(len(crops), 2, -1)
+
+    def _learn(self, state: State, shift: Tensor) -> None:
+        RATE = P("srate", 0.025)
+        state["scale_template"] = state["scale_template"].baddbmm_(shift, state["scale_sample"], beta=1 - RATE, alpha=RATE)
 
 
-def bounded(view: View[T], factor: float) -> Box:
-    """The view's box grown by `factor`, unless that takes it further below a few pixels or beyond the frame's size."""
-    box, frame = view.box, view.frame
-    least, most = MIN_SIDE / math.sqrt(box.width * box.height), min(frame.width / box.width, frame.height / box.height)
-    return box.scaled(min(max(factor, min(least, 1)), max(most, 1)))
-
-
-def _energy(spectrum: Tensor) -> Tensor:
-    return torch.view_as_real(spectrum).square().sum((2, 3))
+def _waves(exponents: NDArray[Any]) -> NDArray[np.complex128]:
+    """exp(2πi k e / scales), with a last axis over the frequencies k."""
+    return np.asarray(np.exp(2j * np.pi * exponents[..., None] * _FREQUENCIES / SCALES))

@@ -61,10 +61,10 @@ class Runner(ABC):
         """Room for one target's tensors, given back when the result is dropped."""
 
     @abstractmethod
-    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> list[NDArray[Any]]:
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:
         """Run a stage on each view's target, with the arrays that `prepare` makes for it, perhaps on another thread.
 
-        Returns a few numbers for each view, or an empty list if the stage returns nothing.
+        Returns a row of a few numbers for each view, or no rows if the stage returns nothing.
         """
 
 
@@ -75,6 +75,12 @@ class SoloRunner(Runner):
         return {}
 
     @torch.inference_mode()
-    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> list[NDArray[Any]]:
-        outputs = (stage(view.target.row, *(torch.from_numpy(a[None]) for a in prepare(view))) for view in views)
-        return [output.numpy()[0] for output in outputs if output is not None]
+    def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:
+        # On tensors this small a second thread is slower, and would change the order of sums, and so the boxes.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            outputs = [stage(view.target.row, *(torch.from_numpy(a[None]) for a in prepare(view))) for view in views]
+        finally:
+            torch.set_num_threads(threads)
+        return np.array([output.numpy()[0] for output in outputs if output is not None])

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +15,14 @@ from keepsight_trackers.algorithm import Algorithm, Estimate, View
 from keepsight_trackers.eco.domain import Domain
 from keepsight_trackers.eco.factorization import FirstFrame, covariance, principal_components, project
 from keepsight_trackers.eco.options import EcoHcOptions
-from keepsight_trackers.eco.peak import PeakFinder
+from keepsight_trackers.peak import PeakFinder
 from keepsight_trackers.eco.penalty import gaussian_label, squared_penalty
 from keepsight_trackers.eco.sample_space import SampleSpace
 from keepsight_trackers.eco.training import energy, train
 from keepsight_trackers.features.colour_names import ColourNames, is_gray
 from keepsight_trackers.features.fhog import Fhog
 from keepsight_trackers.frame import Frame
-from keepsight_trackers.scale_filter import ScaleFilter, bounded
+from keepsight_trackers.scale_filter import ScaledTarget, ScaleFilter
 from keepsight_trackers.stages import Inputs, Runner, State, TensorTarget
 from keepsight_trackers.tune import P
 
@@ -33,16 +33,21 @@ class Block(NamedTuple):
     cell: int
     channels: int
     projected: int
+    gain: float = 1.0
+    centre: float = 0.5
 
 
 @dataclass(kw_only=True, eq=False)
-class EcoTarget(TensorTarget):
+class EcoTarget(ScaledTarget):
     """The host's part of a target."""
 
     share: tuple[float, float]
     """The box's width and height as shares of the sample's."""
     gray: bool = False
-    lessons: int = 0
+    found: tuple[float, float, int] = (0, 0, 0)
+    """Where `locate` last found it: x and y within the sample, in periods, and which of the searched sizes."""
+    places: list[tuple[float, float]] = field(default_factory=list)
+    """Where it lies in each sample that waits for the next training."""
 
     def region(self, box: Box) -> Box:
         """The part of the frame that is sampled around a box."""
@@ -55,7 +60,7 @@ class Eco(Algorithm[EcoTarget]):
     def __init__(self, options: EcoHcOptions, runner: Runner, side: int, blocks: Sequence[Block]) -> None:
         self._options, self._runner, self._side = options, runner, side
         self._blocks = [block if options.factorize else block._replace(projected=block.channels) for block in blocks]
-        self._domain = Domain([side // b.cell for b in blocks], [b.projected for b in self._blocks], runner)
+        self._domain = Domain([side // b.cell for b in blocks], [b.projected for b in self._blocks], runner, [b.gain for b in blocks], [b.centre for b in blocks])
         self._peaks = PeakFinder(self._domain.finest, runner)
         self._space = SampleSpace(options.samples, options.learning_rate, merge=options.mixture, device=runner.device)
         self._scale_filter = ScaleFilter(runner) if options.scale == "filter" else None
@@ -91,26 +96,29 @@ class Eco(Algorithm[EcoTarget]):
 
     def locate(self, views: Sequence[View[EcoTarget]]) -> list[Estimate]:
         moved, peaks = [], []
-        for view, found in zip(views, self._runner.run(self._locate, views, self._cut), strict=True):
-            down, right, peak, size = found.tolist()
-            factor = self._sizes[int(size)]
-            region = view.target.region(view.box.scaled(factor))
-            box = bounded(view, factor).moved(right * region.width, down * region.height)
+        for view, probes in zip(views, self._runner.run(self._locate, views, self._cut).tolist(), strict=True):
+            peak, _, x, y, size = max((peak, -size, x, y, size) for size, (peak, x, y) in enumerate(map(self._peaks.refine, probes)))
+            view.target.found = x, y, size
+            region = view.target.region(view.box.scaled(self._sizes[size]))
+            box = view.frame.resized(view.box, self._sizes[size]).moved(x * region.width, y * region.height)
             moved.append(View(view.target, view.frame, view.frame.nearest(box)))
             peaks.append(peak)
         boxes = self._scale_filter.resize(moved) if self._scale_filter else [view.box for view in moved]
         return [Estimate(box, peak) for box, peak in zip(boxes, peaks, strict=True)]
 
     def learn(self, views: Sequence[View[EcoTarget]]) -> None:
-        self._runner.run(self._remember, views)
+        if self._scale_filter:
+            self._scale_filter.learn(views)
+        self._runner.run(self._keep, views, lambda view: (np.array(view.target.found[2]), np.array(len(view.target.places))))
         due = []
         for view in views:
-            target = view.target
-            target.lessons += 1
-            if target.lessons < P("eager", 8) or (target.lessons - P("eager", 8)) % self._options.train_every == 0:
-                target.cg_iterations += self._options.cg_steps
+            view.target.places.append(view.target.found[:2])
+            if len(view.target.places) == self._options.train_every:
                 due.append(view)
-        self._runner.run(self._train, due)
+        self._runner.run(self._train, due, lambda view: (np.array(view.target.places, np.float32),))
+        for view in due:
+            view.target.places.clear()
+            view.target.cg_iterations += self._options.cg_steps
 
     def _cut(self, view: View[EcoTarget]) -> Inputs:
         region = view.target.region(view.box)
@@ -129,54 +137,43 @@ class Eco(Algorithm[EcoTarget]):
             state[f"projection_{block}"], state[f"penalty_{block}"] = projection, penalty
         sample = self._domain.join([project(p, spectrum) for p, spectrum in zip(learned, spectra, strict=True)])
         self._space.start(state, sample)
-        state["label"], state["sample"], state["energy"] = label, sample, energy(sample)
+        state["label"], state["energy"] = label, energy(sample)
+        state["waiting"] = sample.new_zeros(len(sample), self._options.train_every, sample.shape[1])
         state["direction"], state["residual"] = torch.zeros_like(sample), torch.zeros_like(sample)
         state["rho"] = sample.new_zeros(len(sample), 1)
 
     def _locate(self, state: State, patches: Tensor, gray: Tensor) -> Tensor:
-        """(targets, sizes, side, side, 3) -> (targets, 4): the move down and right in periods, the peak, the size."""
+        """(targets, sizes, side, side, 3) -> the peak's probe at each size, (targets, sizes, 10)."""
         sizes = len(self._sizes)
 
-        def each_size(field: Tensor) -> Tensor:
-            return field.repeat_interleave(sizes, 0) if sizes > 1 else field
+        def each_size(value: Tensor) -> Tensor:
+            return value.repeat_interleave(sizes, 0) if sizes > 1 else value
 
         maps = [
             project(each_size(state[f"projection_{b}"]), block).mul_(_gain(block))
             for b, block in enumerate(self.features(patches.flatten(0, 1), gray.flatten()))
         ]
         spectra = self._domain.transform(maps)
-        place, peak = self._peaks.find(self._domain.convolve(self._domain.split(each_size(state["filter"])), spectra))
-        shifts = self._domain.restrict(self._peaks.shift(place)[:, None])
-        sample = self._domain.join([spectrum.mul_(shift) for spectrum, shift in zip(spectra, shifts, strict=True)])
-        peak, size = peak.view(-1, sizes).max(1, keepdim=True)
-        if sizes > 1:
-            sample, place = (x.unflatten(0, (-1, sizes)).take_along_dim(size[:, None], 1)[:, 0] for x in (sample, place))
-        state["sample"] = sample
-        return torch.cat([place, peak, size], 1)
+        state["sample"] = self._domain.join(spectra).view(len(patches), sizes, -1)
+        score = self._domain.convolve(self._domain.split(each_size(state["filter"])), spectra)
+        return self._peaks.probe(score).view(len(patches), sizes, -1)
 
-    def _remember(self, state: State) -> None:
-        self._space.add(state, state["sample"])
-        if self._scale_filter:
-            self._scale_filter.learn(state)
+    def _keep(self, state: State, size: Tensor, slot: Tensor) -> None:
+        """The sample in which the target was found is also the one to learn from."""
+        waiting, targets = state["waiting"], torch.arange(len(slot), device=slot.device)
+        sample = state["sample"].flatten(0, 1).index_select(0, size.add(targets, alpha=len(self._sizes)))
+        waiting.flatten(0, 1).index_copy_(0, slot.add(targets, alpha=waiting.shape[1]), sample)
+        state["waiting"] = waiting
 
-    def _train(self, state: State) -> None:
-        train(state, self._domain, self._options.learning_rate, self._options.cg_steps)
+    def _train(self, state: State, places: Tensor) -> None:
+        newest = state["waiting"].clone()
+        self._domain.shift(newest, places)
+        for sample in newest.unbind(1):
+            self._space.add(state, sample)
+        train(state, self._domain, newest[:, -1], self._options.learning_rate, self._options.cg_steps)
 
 
 def _gain(block: Tensor) -> Tensor:
     """(n, 1, 1, 1): the factor that gives a map (n, channels, cells, cells) a mean square of 1."""
     norm = torch.linalg.vector_norm(block, dim=(1, 2, 3), keepdim=True)
     return math.sqrt(block[0].numel()) / norm.clamp_min_(1e-6)
-
-
-class EcoHc(Eco):
-    """ECO on hand-crafted features: fHOG and colour names."""
-
-    def __init__(self, options: EcoHcOptions, runner: Runner) -> None:
-        side = P("side", 192)
-        self._fhog, self._names = Fhog(side, P("hcell", 6), runner.device), ColourNames(4, runner.device)
-        blocks = [Block(self._fhog.cell, Fhog.channels, P("hc", 10)), Block(4, ColourNames.channels, P("cc", 4))]
-        super().__init__(options, runner, side, blocks)
-
-    def features(self, patches: Tensor, gray: Tensor) -> list[Tensor]:
-        return [self._fhog(patches), self._names(patches, gray)]

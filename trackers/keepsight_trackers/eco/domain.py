@@ -12,14 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from keepsight_trackers.fourier import frequencies, multiplicity
 from keepsight_trackers.stages import Runner
 
 CUBIC = -0.75
-
-
-def frequencies(cells: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The row frequencies (N, 1) and column frequencies (N/2 + 1) of a half spectrum."""
-    return np.arange(-cells // 2, cells // 2)[:, None], np.arange(cells // 2 + 1)
 
 
 def cubic_spectrum(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -32,13 +28,14 @@ def cubic_spectrum(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
 class Domain:
     """The layout of a sample whose blocks have these cells a side (all even) and these channels."""
 
-    def __init__(self, cells: Sequence[int], channels: Sequence[int], runner: Runner) -> None:
+    def __init__(self, cells: Sequence[int], channels: Sequence[int], runner: Runner, gains, centres) -> None:
         self.cells, self.finest = cells, max(cells)
         self._shapes = [(count, n, n // 2 + 1) for count, n in zip(channels, cells, strict=True)]
         self._sizes = [int(np.prod(shape)) for shape in self._shapes]
         self._supports = [(..., slice((self.finest - n) // 2, (self.finest + n) // 2), slice(n // 2 + 1)) for n in cells]
         self._windows = [runner.constant(_window(n)) for n in cells]
-        self._kernels = [runner.constant(_interpolation(n)) for n in cells]
+        self._kernels = [runner.constant(g * _interpolation(n, c)) for n, g, c in zip(cells, gains, centres)]
+        self._angular = [runner.constant(2j * np.pi * k) for k in reversed(frequencies(self.finest))]
         counts = [np.broadcast_to(multiplicity(shape[1]), shape).ravel() for shape in self._shapes]
         self.multiplicity = runner.constant(np.concatenate(counts).repeat(2))
         """(size): how often each stored number occurs in the full spectrum."""
@@ -47,6 +44,12 @@ class Domain:
         """x̂[k] = DFT(window · x)[k] b̂[k₁] b̂[k₂] for each block: (..., N, N) -> (..., N, N/2 + 1)."""
         blocks = zip(maps, self._windows, self._kernels, strict=True)
         return [torch.fft.rfft2(block * window).mul_(kernel) for block, window, kernel in blocks]
+
+    def shift(self, vectors: Tensor, places: Tensor) -> None:
+        """x̂[k] exp(2πi k·d) in place, which moves what lies at d to the origin: (..., size), d (..., 2) as x, y."""
+        along, down = ((k * place[..., None, None, None]).exp_() for k, place in zip(self._angular, places.unbind(-1), strict=True))
+        for block, factor in zip(self.split(vectors), self.restrict(along * down), strict=True):
+            block *= factor.contiguous()
 
     def split(self, vectors: Tensor) -> list[Tensor]:
         """Real (..., size) -> a complex view (..., channels, N, N/2 + 1) of each block."""
@@ -75,10 +78,18 @@ class Domain:
             part.copy_(total)
         return score
 
+    def correlate(self, samples: Sequence[Tensor], weights: Tensor, scores: Tensor) -> list[Tensor]:
+        """The adjoint of `convolve`: Σ_l π_l conj(ẑ_l) Ŝ_l for each block.
 
-def multiplicity(cells: int) -> NDArray[np.int64]:
-    """(N/2 + 1): each column of a half spectrum stands for two of the full one's, except the first and the last."""
-    return np.where(frequencies(cells)[1] % (cells // 2), 2, 1)
+        Blocks of (targets, L, channels, N, N/2 + 1), π (targets, 1, L) and Ŝ (targets, L, ...) -> blocks without L.
+        """
+        blocks = []
+        # conj(ẑ) Ŝ = conj(ẑ conj(Ŝ)), which spares conjugating every sample.
+        for sample, part in zip(samples, self.restrict(scores.conj_physical()), strict=True):
+            score = part.flatten(2)
+            sums = [torch.bmm(weights, (z * score).view(torch.float32)) for z in sample.flatten(3).unbind(2)]
+            blocks.append(torch.cat(sums, 1).view(torch.complex64).unflatten(2, part.shape[2:]).conj())
+        return blocks
 
 
 def _window(cells: int) -> NDArray[np.float64]:
@@ -87,10 +98,10 @@ def _window(cells: int) -> NDArray[np.float64]:
     return np.outer(hann * (-1) ** np.arange(cells), hann)
 
 
-def _interpolation(cells: int) -> NDArray[np.complex128]:
+def _interpolation(cells: int, centre: float) -> NDArray[np.complex128]:
     """b̂[k] = B(k/N) exp(-iπk/N) / N per axis; the phase centres each value in its cell. Nyquist terms are dropped."""
     rows, columns = (
-        cubic_spectrum(k / cells) * np.exp(-1j * np.pi * k / cells) * (2 * abs(k) < cells) / cells
+        cubic_spectrum(k / cells) * np.exp(-2j * np.pi * centre * k / cells) * (2 * abs(k) < cells) / cells
         for k in frequencies(cells)
     )
     return np.asarray(rows * columns)

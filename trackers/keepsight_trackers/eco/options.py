@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from keepsight_trackers.options import Options
+from keepsight_trackers.weights import Weights
 
 
 class EcoHcOptions(Options):
@@ -35,3 +36,17 @@ class EcoHcOptions(Options):
         default="filter",
         description="How the size is followed: by the scale filter, by searching at five sizes (slower), or not at all.",
     )
+
+
+RESNET = Weights(
+    "timm/resnet18.a1_in1k",
+    revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    licence="Apache-2.0",
+)
+
+
+class EcoOptions(EcoHcOptions):
+    @property
+    def weights(self) -> tuple[Weights, ...]:
+        return (RESNET,)

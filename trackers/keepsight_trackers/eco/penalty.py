@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from keepsight_trackers.eco.domain import frequencies
+from keepsight_trackers.fourier import frequencies
 from keepsight_trackers.tune import P
 
 FLOOR = 1e-4

@@ -33,7 +33,7 @@ def preconditioner(domain: Domain, energies: Tensor, squared_penalties: Sequence
     return domain.join(blocks) * domain.multiplicity
 
 
-def train(state: State, domain: Domain, rate: float, steps: int) -> None:
+def train(state: State, domain: Domain, newest: Tensor, rate: float, steps: int) -> None:
     """Step towards Σ_l π_l conj(ẑ_l) Ŝ{ẑ_l} + W f̂ = ŷ Σ_l π_l conj(ẑ_l), going on from the last training."""
     stored, weights, squared = state["samples"], state["weights"][:, None], penalties(state, domain)
     samples = domain.split(stored)
@@ -41,16 +41,12 @@ def train(state: State, domain: Domain, rate: float, steps: int) -> None:
     def operator(vector: Tensor) -> Tensor:
         filters = domain.split(vector)
         scores = domain.convolve([f[:, None] for f in filters], samples)
-        # conj(ẑ) Ŝ = conj(ẑ conj(Ŝ)), which spares conjugating every sample.
-        blocks = penalise(filters, squared)
-        for block, sample, score in zip(blocks, samples, domain.restrict(scores.conj_physical_()), strict=True):
-            products = (sample * score[:, :, None].contiguous()).flatten(2).view(torch.float32)
-            block += (weights @ products).view(torch.complex64).view_as(block).conj()
-        return domain.join(blocks).mul_(domain.multiplicity)
+        terms = zip(penalise(filters, squared), domain.correlate(samples, weights, scores), strict=True)
+        return domain.join([penalty.add_(data) for penalty, data in terms]).mul_(domain.multiplicity)
 
     means = zip(domain.split((weights @ stored)[:, 0]), domain.restrict(state["label"]), strict=True)
     right_side = domain.join([mean.conj() * label for mean, label in means]).mul_(domain.multiplicity)
-    energies = state["energy"] = state["energy"].lerp_(energy(state["sample"]), rate)
+    energies = state["energy"] = state["energy"].lerp_(energy(newest), rate)
     # Dividing ρ by (1 - γ)^ν damps the old direction.
     momentum = Momentum(state["direction"], state["residual"], state["rho"] / (1 - rate) ** P("nu", 50))
     diagonal = preconditioner(domain, energies, squared)

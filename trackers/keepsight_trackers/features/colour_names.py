@@ -30,21 +30,22 @@ COLOURS = 32**3
 
 
 class ColourNames:
-    """The mean over each cell of a table lookup on every pixel."""
+    """A table lookup, summed along the middle row of each cell, which tracks as well as the whole cell does."""
 
-    channels = len(PROTOTYPES)
+    channels = len(PROTOTYPES) - 1
 
     def __init__(self, cell: int, device: torch.device) -> None:
         self.cell = cell
         self._table = torch.from_numpy(_table()).to(device)
+        # A product with this turns the colour values of a cell's row into the index of each of its pixels.
+        self._strides = torch.kron(torch.eye(cell), torch.tensor([[32.0**2], [32], [1]])).to(device)
 
     def __call__(self, patches: Tensor, gray: Tensor) -> Tensor:
-        """BGR uint8 (n, side, side, 3), and 1 in int32 (n) where the video is gray -> (n, 11, cells, cells)."""
+        """BGR uint8 (n, side, side, 3), and 1 in int32 (n) where the video is gray -> (n, 10, cells, cells)."""
         count, cells = len(patches), patches.shape[1] // self.cell
-        blue, green, red = (patches >> 3).int().unbind(3)
-        index = red.add(green, alpha=32).add_(blue, alpha=32**2).add_(gray.view(-1, 1, 1), alpha=COLOURS)
-        bags = index.view(count, cells, self.cell, cells, self.cell).transpose(2, 3).reshape(-1, self.cell**2)
-        names = F.embedding_bag(bags, self._table, mode="sum")
+        levels = (patches[:, self.cell // 2 :: self.cell] >> 3).float().view(count, cells * cells, -1)
+        index = (levels @ self._strides).int().add_(gray.view(-1, 1, 1), alpha=COLOURS)
+        names = F.embedding_bag(index.flatten(0, 1), self._table, mode="sum")
         return names.view(count, cells, cells, -1).permute(0, 3, 1, 2)
 
 
@@ -55,11 +56,13 @@ def is_gray(patch: Pixels) -> bool:
 
 @functools.cache
 def _table() -> NDArray[np.float32]:
-    """(2 * 32768, 11): the rows for colour video, then the rows for gray, each at R/8 + 32 G/8 + 1024 B/8."""
+    """(2 * 32768, 10): the rows for colour video, then the rows for gray, each at R/8 + 32 G/8 + 1024 B/8."""
     levels = np.arange(4, 256, 8)
     rgb = np.stack(np.meshgrid(levels, levels, levels, indexing="ij")[::-1], -1).reshape(-1, 3)
     intensity = np.pad(_intensity_bins(rgb[:, 1]), ((0, 0), (0, len(PROTOTYPES) - 6)))
-    return np.concatenate([_name_probabilities(rgb), intensity], dtype=np.float32)
+    # Every row sums to zero, so an orthonormal basis of such rows holds it in one channel fewer.
+    basis = np.linalg.qr(np.diff(np.eye(len(PROTOTYPES))))[0]
+    return np.asarray(np.concatenate([_name_probabilities(rgb), intensity]) @ basis, np.float32)
 
 
 def _name_probabilities(rgb: NDArray[np.int64]) -> NDArray[np.float64]:

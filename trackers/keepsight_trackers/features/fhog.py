@@ -1,35 +1,33 @@
 """Felzenszwalb's histograms of oriented gradients: 18 signed bins, 9 unsigned bins and 4 texture energies a cell."""
 
+import functools
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from keepsight_trackers.features.fhog_kernel import BINS, CHANNELS, CLIP, TEXTURE, fhog_kernel
+from keepsight_trackers.features.fhog_kernel import BINS, BORDER, CHANNELS, CLIP, TEXTURE, fhog_kernel
 
 
 class Fhog:
-    """fHOG of square patches whose side is a whole number of cells, and at least two."""
+    """fHOG of square patches of at least 2 x 2 whole cells, whose side in pixels is even."""
 
     channels = CHANNELS
 
     def __init__(self, side: int, cell: int, device: torch.device) -> None:
         self.side, self.cell = side, cell
         self._floor = 1e-4 / (4 * cell**4)
-        self._bin_table, self._shares = _bin_table(), _shares(side, cell)
+        self._bin_table = _bin_table()
         self._bins = torch.from_numpy(self._bin_table).to(device)
-        # The pooling matrix (cells, side) spreads each pixel's two shares over the cells before and after it.
-        before = (np.arange(side) + cell // 2) // cell
-        pooling = np.zeros((side // cell + 2, side), np.float32)
-        pooling[before, np.arange(side)], pooling[before + 1, np.arange(side)] = self._shares
-        self._pooling = torch.from_numpy(pooling[1:-1]).to(device)
+        self._pooling = torch.from_numpy(_pooling(side, cell)).to(device)
 
     def __call__(self, patches: Tensor) -> Tensor:
         """uint8 (n, side, side, colours) -> (n, 31, cells, cells)."""
         if not patches.is_cpu:
             return self.in_torch(patches)
-        maps = fhog_kernel(patches.contiguous().numpy(), self.cell, self._bin_table, self._shares, self._floor)
+        maps = fhog_kernel(patches.contiguous().numpy(), self.cell, self._bin_table, self._floor)
         return torch.from_numpy(maps)
 
     def in_torch(self, patches: Tensor) -> Tensor:
@@ -55,6 +53,7 @@ def _doubled_gradient(planes: Tensor, axis: int) -> Tensor:
     return padded.narrow(axis, 2, side) - padded.narrow(axis, 0, side)
 
 
+@functools.cache
 def _bin_table() -> NDArray[np.uint8]:
     """The nearest of 18 directions to (dx, dy), at index 511 (dy + 255) + dx + 255."""
     steps = np.arange(-255, 256)
@@ -63,8 +62,9 @@ def _bin_table() -> NDArray[np.uint8]:
     return np.asarray(np.round(angle * BINS / (2 * np.pi) + 1e-9) % BINS, np.uint8).ravel()
 
 
-def _shares(side: int, cell: int) -> NDArray[np.float32]:
-    """(2, side): the bilinear share of each pixel's vote for the cell centre before it, and for the one after."""
-    before, fraction = np.divmod((np.arange(side) + 0.5) / cell - 0.5, 1)
-    at_border = np.isin([before, before + 1], [0, side // cell - 1])
-    return np.asarray([1 - fraction, fraction] * np.where(at_border, 8 / 7, 1) / cell, np.float32)
+def _pooling(side: int, cell: int) -> NDArray[np.float32]:
+    """(cells, side): the bilinear share of each pixel's vote that goes to each cell, along one axis."""
+    distance = (np.arange(side) + 0.5) / cell - 0.5 - np.arange(side // cell)[:, None]
+    shares = np.maximum(1 - abs(distance), 0) / cell
+    shares[[0, -1]] *= BORDER
+    return np.asarray(shares, np.float32)

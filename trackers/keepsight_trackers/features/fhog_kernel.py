@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 BINS = 18
 CHANNELS = 31
+BORDER = 8 / 7
+"""Makes up for the votes that a border cell does not get from outside the patch."""
 CLIP = 0.2
 TEXTURE = 0.2357
 
@@ -15,7 +17,7 @@ Ints = NDArray[np.int32]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def fhog_kernel(patches: Bytes, cell: int, bin_table: Bytes, shares: Floats, floor: float) -> Floats:
+def fhog_kernel(patches: Bytes, cell: int, bin_table: Bytes, floor: float) -> Floats:
     """(n, side, side, colours) -> (n, 31, cells, cells)."""
     count, side, _, colours = patches.shape
     cells = side // cell
@@ -28,7 +30,7 @@ def fhog_kernel(patches: Bytes, cell: int, bin_table: Bytes, shares: Floats, flo
         for colour in range(colours):
             _pad_plane(patches[n].reshape(side, side * colours), colour, plane.reshape(side + 2, side + 2))
             _keep_stronger(plane, side + 2, strongest, direction)
-        histograms = _vote(strongest, direction, side, cell, bin_table, shares)
+        histograms = _vote(strongest, direction, side, cell, bin_table)
         _normalise(histograms, cells, np.float32(floor), maps[n])
     return maps.reshape(count, CHANNELS, cells, cells)
 
@@ -60,24 +62,31 @@ def _keep_stronger(plane: Ints, stride: int, strongest: Ints, direction: Ints) -
 
 
 @njit(cache=True, fastmath=True)
-def _vote(strongest: Ints, direction: Ints, side: int, cell: int, bin_table: Bytes, shares: Floats) -> Floats:
-    """(27, cells²) signed and unsigned histograms. Votes are pooled down each pixel column, then across."""
-    cells = side // cell
+def _vote(strongest: Ints, direction: Ints, side: int, cell: int, bin_table: Bytes) -> Floats:
+    """(27, cells²) signed and unsigned histograms. Votes are pooled down each pixel column, then across.
+
+    The columns' histograms are laid out (pixels past a cell centre, bin, that cell + 1), so that pooling across
+    adds whole arrays.
+    """
+    cells, span = side // cell, side // cell + 1
     histograms = np.empty((BINS + BINS // 2, cells * cells), np.float32)
-    upper, lower = np.zeros(side * BINS, np.float32), np.zeros(side * BINS, np.float32)
-    length = np.empty(side, np.float32)
+    upper, lower = np.zeros(cell * BINS * span, np.float32), np.zeros(cell * BINS * span, np.float32)
+    length, column = np.empty(side, np.float32), np.empty(side, np.uint32)
+    for x in range(side):
+        column[x] = (x + cell // 2) % cell * BINS * span + (x + cell // 2) // cell
     for row in range(-1, cells):
-        for y in range(max(row * cell + cell // 2, 0), min((row + 1) * cell + cell // 2, side)):
+        centre = row * cell + cell // 2
+        for y in range(max(centre, 0), min(centre + cell, side)):
             powers, indexes = strongest[y * (side + 2) :], direction[y * (side + 2) :]
             for x in range(side):
-                length[x] = np.sqrt(np.float32(powers[x])) * np.float32(0.5)
-            up, down = shares[0, y], shares[1, y]
+                length[x] = np.sqrt(np.float32(powers[x])) * np.float32(0.5 / cell**2)
+            down = np.float32((y - centre + 0.5) / cell)
             for x in range(side):
-                at = np.uint32(x * BINS + bin_table[np.uint32(indexes[x])])
-                upper[at] += up * length[x]
+                at = np.uint32(column[x] + np.uint32(span) * bin_table[np.uint32(indexes[x])])
+                upper[at] += (np.float32(1) - down) * length[x]
                 lower[at] += down * length[x]
         if row >= 0:
-            _pool_across(upper, cell, shares, histograms, row)
+            _pool_across(upper, cell, cells, row, histograms)
         upper, lower = lower, upper
         lower.fill(0)
     for b in range(BINS // 2):
@@ -88,22 +97,22 @@ def _vote(strongest: Ints, direction: Ints, side: int, cell: int, bin_table: Byt
 
 
 @njit(cache=True, fastmath=True)
-def _pool_across(columns: Floats, cell: int, shares: Floats, histograms: Floats, row: int) -> None:
-    """One row of cells, from the (side * 18) histograms of its pixel columns."""
-    side = shares.shape[1]
-    cells = side // cell
-    for column in range(cells):
-        centre = column * cell + cell // 2
-        # Three bins at a time, as a sum over one bin alone would wait on each addition.
-        for b in range(0, BINS, 3):
-            first = second = third = np.float32(0)
-            for x in range(max(centre - cell, 0), min(centre + cell, side)):
-                share, at = shares[np.uint32(x < centre), np.uint32(x)], np.uint32(x * BINS + b)
-                first += share * columns[at]
-                second += share * columns[at + np.uint32(1)]
-                third += share * columns[at + np.uint32(2)]
-            i = np.uint32(row * cells + column)
-            histograms[b, i], histograms[b + 1, i], histograms[b + 2, i] = first, second, third
+def _pool_across(columns: Floats, cell: int, cells: int, row: int, histograms: Floats) -> None:
+    """One row of cells, from the histograms of its pixel columns."""
+    span = cells + 1
+    pooled = np.zeros(BINS * span, np.float32)
+    weight = np.float32(BORDER if row in (0, cells - 1) else 1)
+    for past in range(cell):
+        before, after = columns[past * BINS * span :], columns[past * BINS * span + 1 :]
+        share = weight * np.float32((past + 0.5) / cell)
+        for i in range(BINS * span - 1):
+            pooled[i] += share * before[i] + (weight - share) * after[i]
+    for b in range(BINS):
+        source, out = pooled[b * span :], histograms[b, row * cells :]
+        source[0] *= np.float32(BORDER)
+        source[cells - 1] *= np.float32(BORDER)
+        for i in range(cells):
+            out[i] = source[i]
 
 
 @njit(cache=True, fastmath=True)

@@ -1,0 +1,40 @@
+"""`keepsight models`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keepsight.errors import BadInputError
+
+
+def models(
+    names: Annotated[list[str] | None, typer.Argument(help="Only these models.", show_default="all")] = None,
+    fetch: Annotated[bool, typer.Option("--fetch", help="Download what is missing.")] = False,
+    to: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="Fetch and copy into this folder, to be KEEPSIGHT_MODELS at another site."),
+    ] = None,
+) -> None:
+    """List the pretrained weights that trackers use, and fetch them."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from keepsight_trackers.registry import TRACKERS
+
+    needs = {tracker: entry.options().weights for tracker, entry in TRACKERS.items()}
+    known = {weights.name: weights for needed in needs.values() for weights in needed}
+    if unknown := [name for name in names or () if name not in known]:
+        raise BadInputError(f"there is no model {unknown[0]!r}; choose from {', '.join(known)}")
+    table = Table("model", "used by", "licence", "status", Column("file", overflow="fold"), box=None)
+    for name in names or known:
+        weights = known[name]
+        path = weights.fetch() if fetch or to else weights.local()
+        if to and path and path.resolve() != (copy := weights.place_in(to)).resolve():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            path = Path(shutil.copyfile(path, copy))
+        status = "missing" if path is None else "ready" if weights.matches(path) else "damaged"
+        users = ", ".join(tracker for tracker, needed in needs.items() if weights in needed)
+        table.add_row(name, users, weights.licence, status, str(path or ""))
+    Console(markup=False, emoji=False).print(table)
