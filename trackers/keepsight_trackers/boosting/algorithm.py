@@ -19,12 +19,11 @@ from keepsight_trackers.frame import Frame
 
 MIN_REGION = 16
 """In frame pixels. A smaller target gets more context, or it would have no texture and outrun its window."""
-MIN_SIDE = 4
-"""In frame pixels: a box does not shrink below it."""
 DISTANCE_COST = 0.7
 """The margin that a place forfeits at one target size away, so that a far look-alike does not win by a hair."""
 REFINE_REACH = 2
-SCALE_RATE = 0.6
+SCALE_RATE = 0.7
+"""The share of a measured change of scale that is taken."""
 PRIOR_POOL = 6
 
 
@@ -46,7 +45,7 @@ class BoostTarget(Target):
 class Boost(Algorithm[BoostTarget]):
     """On-line boosting that takes whatever it tracked to be the target."""
 
-    seen_above = 0.4
+    seen_above = 0.3
     semi_supervised = False
 
     def __init__(self, options: BoostOptions, runner: object) -> None:
@@ -107,7 +106,9 @@ class Boost(Algorithm[BoostTarget]):
         else:
             target.scan = None
             place = particles.coast() if particles else np.zeros(3)
-        return Estimate(_moved(box, region, place, frame), peak)
+        x, y, steps = place.tolist()
+        moved = box.moved(x * region.width / PATCH, y * region.height / PATCH)
+        return Estimate(frame.nearest(frame.resized(moved, SCALE_STEP**steps)), peak)
 
     def _refine(self, classifier: Classifier, window: Window, best: Floats) -> tuple[Floats, float]:
         """The weighted mean of the places round the best one, and their peak: a patch a pixel off is label noise."""
@@ -119,7 +120,8 @@ class Boost(Algorithm[BoostTarget]):
 class SemiBoost(Boost):
     """On-line boosting that has no labels after the first frame, only the opinion of a prior frozen there."""
 
-    seen_above = 0.4
+    # The prior caps the margin, which therefore sinks as the target's look changes. Its sign is what counts.
+    seen_above = 0.05
     semi_supervised = True
 
     def __init__(self, options: SemiBoostOptions, runner: object) -> None:
@@ -132,12 +134,3 @@ class SemiBoost(Boost):
 
 def _region(box: Box, context: tuple[float, float]) -> Box:
     return Box.from_center(*box.center, box.width * context[0], box.height * context[1])
-
-
-def _moved(box: Box, region: Box, place: Floats, frame: Frame) -> Box:
-    """The box at a place, kept from leaving the frame, outgrowing it or shrinking away."""
-    x, y, steps = place.tolist()
-    least = min(MIN_SIDE / min(box.width, box.height), 1)
-    most = max(min(frame.width / box.width, frame.height / box.height), 1)
-    moved = box.moved(x * region.width / PATCH, y * region.height / PATCH)
-    return frame.nearest(moved.scaled(min(max(SCALE_STEP**steps, least), most)))

@@ -49,7 +49,8 @@ class Ensemble:
         train(self.pools, self.picks, self.votes, patches.values(self.features), order, teacher, semi_supervised)
         selectors, size = self.features.shape
         reserve = size - RESERVES + self.lessons % RESERVES
-        replace_worst(self.pools, self.picks, self.features, reserve, rng.integers(FEATURES, size=selectors))
+        newcomers = np.asarray(rng.integers(FEATURES, size=selectors))
+        replace_worst(self.pools, self.picks, self.features, reserve, newcomers)
         self.lessons += 1
 
     def classifier(self) -> Classifier:

@@ -18,33 +18,33 @@ WIDTH = 3 * PATCH
 """The width of every image that patches are read from, so that a feature's corners are fixed offsets."""
 FEATURES = 16_384
 MIN_AREA = 9
-SHAPES = ([[1, -1]], [[1], [-1]], [[1, -1, -1, 1]], [[1], [-1], [-1], [1]], [[1, -1], [-1, 1]])
-"""The sign of each equal cell in two edges, two lines and a checkerboard."""
+_NONE = (0, 0, 0, 0)
+SHAPES = (
+    ((0, 0, 2, 1), (1, 0, 2, 1), _NONE),
+    ((0, 0, 1, 2), (0, 1, 1, 2), _NONE),
+    ((0, 0, 4, 1), (1, 0, 3, 1), _NONE),
+    ((0, 0, 1, 4), (0, 1, 1, 3), _NONE),
+    ((0, 0, 2, 2), (1, 0, 2, 1), (0, 1, 1, 2)),
+)
+"""Two edges, two lines and a checkerboard: the whole, then its dark parts, as (left, top, right, bottom) in cells."""
 
 _STRIDE = WIDTH + 1
-_MOST_CORNERS = 9
 
 
-def _catalogue() -> tuple[NDArray[np.uint32], NDArray[np.int32]]:
-    """Each feature's corners as offsets into an integral image, and their weights: both (FEATURES, 9)."""
-    corners = np.zeros((len(SHAPES), _MOST_CORNERS, 2), np.int64)
-    weights = np.zeros((len(SHAPES), _MOST_CORNERS), np.int32)
-    for index, signs in enumerate(SHAPES):
-        # Summation by parts: the weights on the integral image are the mixed differences of those on the pixels.
-        steps = np.diff(np.diff(np.pad(signs, 1), axis=0), axis=1)
-        count = np.count_nonzero(steps)
-        corners[index, :count], weights[index, :count] = np.argwhere(steps), steps[steps != 0]
-
+def _catalogue() -> NDArray[np.uint32]:
+    """(FEATURES, 3, 4): the corners of each feature's rectangles, as offsets into an integral image."""
     rng, draws = np.random.default_rng(0), 8 * FEATURES
     shapes, starts = rng.integers(len(SHAPES), size=draws), rng.integers(PATCH, size=(draws, 2))
     cells = rng.triangular(0, 0, PATCH, (draws, 2)).astype(np.int64)
-    sizes = corners.max(1)[shapes] * cells
+    sizes = np.array(SHAPES)[shapes, 0, 2:] * cells
     kept = np.flatnonzero((starts + sizes <= PATCH).all(1) & (sizes.prod(1) >= MIN_AREA))[:FEATURES]
-    offsets = (starts[kept, None] + corners[shapes[kept]] * cells[kept, None]) @ (_STRIDE, 1)
-    return offsets.astype(np.uint32), weights[shapes[kept]]
+    left, top, right, bottom = np.array(SHAPES)[shapes[kept]].T
+    (x, y), (width, height) = starts[kept].T, cells[kept].T
+    corners = [(y + row * height) * _STRIDE + x + column * width for row in (top, bottom) for column in (left, right)]
+    return np.ascontiguousarray(np.transpose(corners), np.uint32)
 
 
-_OFFSETS, _WEIGHTS = _catalogue()
+_CORNERS = _catalogue()
 
 
 def integrate(image: Pixels) -> NDArray[np.int32]:
@@ -60,10 +60,10 @@ class Patches(NamedTuple):
     top: Indices
 
     def values(self, features: Indices) -> NDArray[np.int32]:
-        """Σ sign × pixel for each feature on each patch, as (*features.shape, patches)."""
+        """Σ light pixels − Σ dark pixels for each feature on each patch, as (*features.shape, patches)."""
         origins = (self.top * _STRIDE + self.left).astype(np.uint32)
         values = np.empty((features.size, len(origins)), np.int32)
-        _read(self.integral, origins, features.ravel(), _OFFSETS, _WEIGHTS, values)
+        _read(self.integral, origins, features.ravel(), _CORNERS, values)
         return values.reshape(*features.shape, -1)
 
 
@@ -72,15 +72,17 @@ def _read(
     integral: NDArray[np.int32],
     origins: NDArray[np.uint32],
     features: Indices,
-    offsets: NDArray[np.uint32],
-    weights: NDArray[np.int32],
+    corners: NDArray[np.uint32],
     values: NDArray[np.int32],
 ) -> None:
-    # Unsigned offsets spare numba its test for a negative index on every read.
+    """Each value is the whole's sum less twice that of the dark parts. Unsigned offsets spare a test on every read."""
     for row in range(len(features)):
-        feature = features[row]
-        for patch in range(len(origins)):
-            value = 0
-            for corner in range(_MOST_CORNERS):
-                value += weights[feature, corner] * integral[origins[patch] + offsets[feature, corner]]
-            values[row, patch] = value
+        for part in range(3):
+            rectangle = corners[features[row], part]
+            a, b, c, d = rectangle[0], rectangle[1], rectangle[2], rectangle[3]
+            if a == d:
+                continue
+            for patch in range(len(origins)):
+                origin = origins[patch]
+                total = integral[origin + a] - integral[origin + b] - integral[origin + c] + integral[origin + d]
+                values[row, patch] = values[row, patch] - 2 * total if part else total

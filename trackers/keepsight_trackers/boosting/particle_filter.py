@@ -1,4 +1,4 @@
-"""A particle filter over places. Particles are held relative to the last estimate, so they follow a box that is moved."""
+"""A particle filter over places. Particles are relative to the last estimate, so they follow a box that is moved."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -19,7 +19,7 @@ MEAN, COUNT = 0, 2
 WRONG, TOTAL = 4, 5
 """The importance that has been misjudged, and all that has been seen."""
 
-RESERVES = 4
+RESERVES = 2
 MEMORY = 1000.0
 """The count at which a mean stops settling, so that it can always move."""
 MAX_IMPORTANCE = 11.0
@@ -40,7 +40,7 @@ def train(
     """Pass the patches named by `order` down the selectors, each of which trains its pool, picks and renews its vote.
 
     `values` is (selectors, weak classifiers, patches), and `teacher` (patches,) holds labels or the prior's margins.
-    Supervised, λ starts at 1 and is multiplied by √(ε / (1 − ε)) after a right pick, or divided by it after a wrong one.
+    Supervised, λ starts at 1 and is multiplied by √(ε / (1 − ε)) after a right pick, and divided after a wrong one.
     Semi-supervised, z = tanh(g·teacher) − tanh(g·Hₙ₋₁ / Σα) gives each selector the label sign z and λ = |z|.
     """
     selectors, size, _ = pools.shape
@@ -69,13 +69,14 @@ def train(
             partial += votes[n] if pick_is_right == label else -votes[n]
             odds = (1 - least) / least if least < 0.5 else 1.0
             votes[n] = math.log(odds)
-            importance *= math.sqrt(1 / odds if pick_is_right else odds)
-            importance = importance if importance < MAX_IMPORTANCE else MAX_IMPORTANCE
+            if not semi_supervised:
+                importance *= math.sqrt(1 / odds if pick_is_right else odds)
+                importance = importance if importance < MAX_IMPORTANCE else MAX_IMPORTANCE
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def replace_worst(pools: Floats, picks: Indices, features: Indices, reserve: int, newcomers: Indices) -> None:
-    """In each pool, one reserve takes the worst unpicked classifier's seat if it errs less, and makes way for a new one."""
+    """In each pool, a reserve takes the worst unpicked classifier's seat if it errs less. A newcomer takes its own."""
     selectors, size, _ = pools.shape
     for n in range(selectors):
         seat, worst = reserve, _error(pools[n, reserve, WRONG], pools[n, reserve, TOTAL])

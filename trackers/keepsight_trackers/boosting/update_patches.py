@@ -9,7 +9,7 @@ from keepsight_trackers.boosting.options import UpdatePatches
 from keepsight_trackers.boosting.particle_filter import SHARPNESS
 from keepsight_trackers.boosting.window import REACH, apart
 
-CORNERS = np.array([[0, 0, 0], [-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]]) * (PATCH / 2)
+CORNERS: Floats = np.array([[0, 0, 0], [-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]]) * (PATCH / 2)
 """The tracked patch, and the corners of a search region of twice its side."""
 LABELS = np.array([1.0, -1, -1, -1, -1])
 ORDER = np.array([1, 0, 2, 0, 3, 0, 4, 0])

@@ -4,6 +4,7 @@ A target's *region* is its box with some context, and is what one patch shows. A
 says where another region lies from it: x and y in patch pixels, and scale in steps of `SCALE_STEP`.
 """
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,23 +18,29 @@ CONTEXT = 1.2
 """A region's side over its box's, so that features can straddle the target's outline."""
 BOX = PATCH / CONTEXT
 """The box's side, in patch pixels."""
-SCALE_STEP = 1.05
+RIM = 2
+"""The pixels that a window gains on each side with each step of scale."""
+SCALE_STEP = 1 + 2 * RIM / WIDTH
 MAX_OVERLAP = 0.4
 """The IoU up to which two places count as different things."""
 
 
-def cut(frame: Frame, region: Box) -> Pixels:
-    """The region and all within reach of it, as (WIDTH, WIDTH) gray."""
-    return frame.patch(region.scaled(WIDTH / PATCH), WIDTH, WIDTH, channels=1)
+def cut(frame: Frame, region: Box, side: int = WIDTH) -> Pixels:
+    """(side, side) gray, with the region as the patch in its middle."""
+    return frame.patch(region.scaled(side / PATCH), side, side, channels=1)
 
 
 class Window:
     """The integral images round a region, at its own scale and at `steps` more each way."""
 
     def __init__(self, frame: Frame, region: Box, steps: int = 0) -> None:
-        self._steps = steps
-        self._zooms = SCALE_STEP ** np.arange(-steps, steps + 1)
-        self._integral = integrate(np.concatenate([cut(frame, region.scaled(zoom)) for zoom in self._zooms.tolist()]))
+        sides = [WIDTH + 2 * RIM * step for step in range(-steps, steps + 1)]
+        # Resizing one gray cut is quicker than cutting each scale from the frame.
+        widest = cut(frame, region, sides[-1])
+        spans = [slice((len(widest) - side) // 2, (len(widest) + side) // 2) for side in sides]
+        levels = [np.asarray(cv2.resize(widest[span, span], (WIDTH, WIDTH)), np.uint8) for span in spans]
+        self._steps, self._zooms = steps, np.array(sides) / WIDTH
+        self._integral = integrate(np.concatenate(levels))
 
     def patches(self, places: Floats) -> Patches:
         """The patch nearest to each of (n, 3) places."""
@@ -50,7 +57,7 @@ def grid(reach: int, steps: int = 0) -> Floats:
 def apart(places: Floats, other: Floats) -> NDArray[np.bool_]:
     """Whether IoU ≤ `MAX_OVERLAP` between the box at each of (n, 3) places and that at another, scale aside."""
     width, height = (np.maximum(BOX - np.abs(places[:, axis] - other[axis]), 0) for axis in (0, 1))
-    return np.less_equal(width * height, BOX**2 * 2 * MAX_OVERLAP / (1 + MAX_OVERLAP))
+    return np.asarray(width * height <= BOX**2 * 2 * MAX_OVERLAP / (1 + MAX_OVERLAP))
 
 
 def _nearest(values: Floats, limit: int) -> NDArray[np.int64]:
