@@ -24,6 +24,8 @@ IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tif
 NETWORK_TIMEOUT_S = 10
 
 _URL = re.compile(r"(rtsps?|rtmps?|rtp|srt|udp|tcp|https?)://")
+# RTSP describes its streams itself, and FFmpeg's usual study of them would leave the first frame a second old.
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "fpsprobesize": "0", "analyzeduration": "100000"}
 
 
 class Picture(NamedTuple):
@@ -141,7 +143,7 @@ def _read_camera(name: str) -> Generator[Picture, None, None]:
 @contextmanager
 def _open_video(address: str, label: str, *, is_file: bool, threaded: bool) -> Iterator[Source]:
     """`label` is the address for messages, without its password."""
-    options = {"rtsp_flags": "prefer_tcp"}
+    options = _RTSP_OPTIONS if address.startswith("rtsp") else {}
     try:
         container = av.open(address, "r", options=options, timeout=None if is_file else NETWORK_TIMEOUT_S)
     except av.FFmpegError as error:

@@ -39,7 +39,9 @@ def footage(tmp_path_factory):
 def evaluated(footage, tmp_path_factory):
     results = tmp_path_factory.mktemp("results")
     (results / "short.txt").write_text("from an older run")
-    return results, keepsight("eval", footage, "--results", results, "--corrupt", "5,20", *OPTIONS)
+    done = keepsight("eval", footage, "--results", results, "--corrupt", "5,20", *OPTIONS)
+    assert done.stdout, done.stderr
+    return results, done
 
 
 def test_every_sequence_and_group_is_scored(evaluated):
