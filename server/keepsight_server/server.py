@@ -2,9 +2,12 @@
 
 import asyncio
 import gc
+import itertools
 import logging
 import signal
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -75,9 +78,10 @@ async def _serve(settings: Settings, on_ready: Callable[[Addresses], None]) -> N
         gc.freeze()  # a full collection over every imported module would stall all cameras
         log.info("serving on %s; metrics at http://%s/metrics", *addresses)
         on_ready(addresses)
-        while True:
-            await pool.changed()
-            await _set_health(checker, serving=pool.serving)
+        for serving in itertools.cycle((False, True)):
+            while pool.serving != serving:
+                await pool.changed()
+            await _set_health(checker, serving=serving)
 
     addresses = Addresses(_bind_grpc(server, settings.listen), _bind_http(settings.http))
     await server.start()
@@ -125,18 +129,25 @@ def _export_gauges(sessions: Sessions, pool: Pool) -> None:
 
 
 def _bind_grpc(server: grpc.aio.Server, address: str) -> str:
-    try:
+    host, port = split_address(address)
+    with _binding(address, "--listen"):
+        # gRPC does not say why it failed, and prints a log line of its own, so the address is tried first.
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         return _with_port(address, server.add_insecure_port(address))
-    except RuntimeError:
-        raise UnavailableError(f"cannot listen on {address}: is it in use? Choose another with --listen") from None
 
 
 def _bind_http(address: str) -> str:
     host, port = split_address(address)
-    try:
+    with _binding(address, "--http"):
         return _with_port(address, start_http_server(port, host)[0].server_port)
-    except OSError as error:
-        raise UnavailableError(f"cannot listen on {address}: {error.strerror}. Choose another with --http") from None
+
+
+@contextmanager
+def _binding(address: str, option: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        raise UnavailableError(f"cannot listen on {address}; choose another with {option}: {error}") from None
 
 
 def _with_port(address: str, port: int) -> str:

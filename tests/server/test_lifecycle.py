@@ -108,7 +108,7 @@ def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_serve_is_healthy_once_warm_and_stops_cleanly(stop):
+def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly(stop):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     command = [sys.executable, "-c", "from keepsight.cli.main import main; main()", "serve", "--listen", address]
@@ -122,6 +122,10 @@ def test_serve_is_healthy_once_warm_and_stops_cleanly(stop):
             assert next(statuses) == "NOT_SERVING"
             session = client.session()  # waits for the warm-up
             assert next(statuses) == "SERVING"
+            if stop == signal.SIGTERM:
+                os.kill(workers(process.pid)[0], signal.SIGKILL)
+                assert [next(statuses), next(statuses)] == ["NOT_SERVING", "SERVING"]
+                session = client.session()
             children = workers(process.pid)
             process.send_signal(stop)
             assert next(statuses) == "NOT_SERVING"
