@@ -17,6 +17,11 @@ class Momentum(NamedTuple):
     rho: Tensor
     """(targets, 1)"""
 
+    @classmethod
+    def none(cls, like: Tensor) -> "Momentum":
+        """Nothing to inherit, for systems with these unknowns."""
+        return cls(torch.zeros_like(like), torch.zeros_like(like), like.new_zeros(len(like), 1))
+
 
 def conjugate_gradient(
     operator: Callable[[Tensor], Tensor],
@@ -32,7 +37,7 @@ def conjugate_gradient(
     as that rule copes with a system that has changed. A solved system stands still instead of stopping the batch.
     """
     solution, residual = start, right_side - operator(start)
-    last = momentum or Momentum(torch.zeros_like(start), residual, start.new_zeros(len(start), 1))
+    last = momentum or Momentum.none(start)
     for _ in range(steps):
         descent = residual / diagonal
         rho = _dot(residual, descent)

@@ -24,12 +24,12 @@ class Entry:
 
 
 TRACKERS: Mapping[str, Entry] = {
-    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.variants:EcoHc"),
+    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
     "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
     "kcf-l1": Entry("KCF under the ℓ1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL1"),
     "kcf-l1l2": Entry("KCF under the elastic net", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfElasticNet"),
     "kcf-l21": Entry("KCF under the ℓ2,1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL21"),
-    "eco": Entry("ECO on fHOG and ResNet-18", EcoOptions, "keepsight_trackers.eco.variants:EcoDeep"),
+    "eco": Entry("ECO on fHOG and ResNet-18", EcoOptions, "keepsight_trackers.eco.algorithm:Eco"),
     "boost": Entry(
         "On-line boosting of Haar-like features",
         BoostOptions,

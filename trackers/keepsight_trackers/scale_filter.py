@@ -4,6 +4,7 @@ A sample V and the template U are (scales, features). Everything the filter need
 V Vᵀ, so the device computes only those, and the host does the Fourier maths along the scales.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,22 +15,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from keepsight.values import Box
-from keepsight_trackers.algorithm import View
+from keepsight_trackers.algorithm import Estimate, View
 from keepsight_trackers.features.fhog import Fhog
 from keepsight_trackers.stages import Inputs, Runner, State, TensorTarget
-from keepsight_trackers.tune import P
 
 SCALES = 17
 STEP = 1.02 ** (33 / 17)
 """The ratio between neighbouring crops."""
-RIDGE = 0.01
+RATE, RIDGE = 0.025, 0.01
+SURE_ABOVE = 0.45
+"""A response under this, of a perfect match's 1, changes the size less: a box that follows noise grows or shrinks away."""
 CROP_SIDE, SOURCE_SIDE = 24, 48
 
 _EXPONENTS = np.arange(SCALES) - SCALES // 2
 _FINE_EXPONENTS = np.linspace(_EXPONENTS[0], _EXPONENTS[-1], 16 * (SCALES - 1) + 1)
 _FREQUENCIES = np.arange(SCALES // 2 + 1)
-_WINDOW = np.hanning(SCALES)
+_INVERSE_WEIGHTS = np.where(_FREQUENCIES, 2, 1) / SCALES
+_LAGS = _EXPONENTS[:, None] - _EXPONENTS
 
 
 @dataclass(kw_only=True, eq=False)
@@ -51,46 +53,44 @@ class ScaleFilter:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._fhog = Fhog(CROP_SIDE, 4, runner.device)
-        self._window = runner.constant(_WINDOW[:, None])
+        self._window = runner.constant(np.hanning(SCALES)[:, None])
         # Where each crop's pixels lie in the largest crop, with the crops stacked into one tall picture.
         offsets = ((np.arange(CROP_SIDE) + 0.5) / CROP_SIDE - 0.5) * STEP ** (_EXPONENTS[:, None] - _EXPONENTS[-1])
         places = np.asarray((offsets + 0.5) * SOURCE_SIDE - 0.5, np.float32)
         self._maps = np.repeat(places, CROP_SIDE, 0), np.repeat(places.reshape(-1, 1), CROP_SIDE, 1)
 
-        lags = _EXPONENTS[:, None] - _EXPONENTS
-        self._to_spectrum = _waves(lags.ravel())
-        label = np.fft.rfft(np.fft.ifftshift(np.exp(-0.5 * (_EXPONENTS * 16 / SCALES / P("ssig", 1.0)) ** 2))).real
-        counts = np.where(_FREQUENCIES, 2, 1)
-        self._to_response = (_waves(_FINE_EXPONENTS) * label * counts).T
-        # Band-limited shifts along the scales by each fine exponent: (fine, scales, scales).
-        self._shifts = (_waves(_FINE_EXPONENTS[:, None, None] + lags) @ counts / SCALES).real.astype(np.float32)
+        self._to_spectrum = _waves(_LAGS.ravel())
+        label = np.fft.rfft(np.fft.ifftshift(np.exp(-0.5 * (_EXPONENTS * 16 / SCALES) ** 2))).real
+        self._to_response = (_waves(_FINE_EXPONENTS) * label * _INVERSE_WEIGHTS).T
+        self._shifts = _shifts()
 
     def start(self, view: View[T]) -> None:
         """Learn the target at its first size."""
         [products] = self._runner.run(self._start, [view], self._cut)
         view.target.scale_energy = (products @ self._to_spectrum).real
 
-    def resize(self, views: Sequence[View[T]]) -> list[Box]:
-        """Each view's box at the size that matches best: the peak of IDFT(ĝ Σ conj(Û) V̂ / (H + λ))."""
+    def resize(self, views: Sequence[View[T]], centred: Sequence[Estimate]) -> list[Estimate]:
+        """Each estimate at the size that matches best: the peak of IDFT(ĝ Σ conj(Û) V̂ / (H + λ))."""
+        views = [View(view.target, view.frame, estimate.box) for view, estimate in zip(views, centred, strict=True)]
         spectra = self._runner.run(self._match, views, self._cut) @ self._to_spectrum
         energies = np.array([view.target.scale_energy for view in views])
         responses = (spectra[:, 0] / (energies + RIDGE) @ self._to_response).real
-        # Where nothing matches at all, the size stays.
-        found = np.where(responses.any(1), responses.argmax(1), len(_FINE_EXPONENTS) // 2)
+        middle, trust = len(_FINE_EXPONENTS) // 2, np.clip(responses.max(1) / SURE_ABOVE, 0, 1) ** 2
+        found = np.rint(middle + trust * (responses.argmax(1) - middle)).astype(int)
         for view, best, energy in zip(views, found, spectra[:, 1].real, strict=True):
             view.target.scale_found = best, energy
-        factors = (STEP ** _FINE_EXPONENTS[found]).tolist()
-        return [view.frame.resized(view.box, factor) for view, factor in zip(views, factors, strict=True)]
+        results = zip(views, (STEP ** _FINE_EXPONENTS[found]).tolist(), centred, strict=True)
+        return [Estimate(view.frame.resized(view.box, factor), old.peak) for view, factor, old in results]
 
     def learn(self, views: Sequence[View[T]]) -> None:
         """Blend in the sample that `resize` took, shifted to the size it found, which spares cutting another."""
         self._runner.run(self._learn, views, lambda view: (self._shifts[view.target.scale_found[0]],))
         for target, _, _ in views:
-            target.scale_energy = target.scale_energy + P("srate", 0.025) * (target.scale_found[1] - target.scale_energy)
+            target.scale_energy += RATE * (target.scale_found[1] - target.scale_energy)
 
     def _cut(self, view: View[T]) -> Inputs:
         # Halving a double-sized patch averages away the aliasing of a large target.
-        double = view.frame.patch(view.box.scaled(P("spad", 1.0) * STEP ** (SCALES // 2)), 2 * SOURCE_SIDE, 2 * SOURCE_SIDE)
+        double = view.frame.patch(view.box.scaled(STEP ** (SCALES // 2)), 2 * SOURCE_SIDE, 2 * SOURCE_SIDE)
         largest = cv2.resize(double, (SOURCE_SIDE, SOURCE_SIDE), interpolation=cv2.INTER_AREA)
         crops = cv2.remap(largest, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return (crops.reshape(SCALES, CROP_SIDE, CROP_SIDE, 3),)
@@ -108,8 +108,14 @@ class ScaleFilter:
         return torch.bmm(torch.cat([state["scale_template"], sample], 1), sample.mT).view(len(crops), 2, -1)
 
     def _learn(self, state: State, shift: Tensor) -> None:
-        RATE = P("srate", 0.025)
-        state["scale_template"] = state["scale_template"].baddbmm_(shift, state["scale_sample"], beta=1 - RATE, alpha=RATE)
+        template = state["scale_template"]
+        state["scale_template"] = template.baddbmm_(shift, state["scale_sample"], beta=1 - RATE, alpha=RATE)
+
+
+@functools.cache
+def _shifts() -> NDArray[np.float32]:
+    """The band-limited shift along the scales by each fine exponent: (fine, scales, scales)."""
+    return np.asarray((_waves(_FINE_EXPONENTS[:, None, None] + _LAGS).real * _INVERSE_WEIGHTS).sum(3), np.float32)
 
 
 def _waves(exponents: NDArray[Any]) -> NDArray[np.complex128]:

@@ -6,7 +6,8 @@ It reads a field as `state[name]`, and stores one by assigning it, even after ch
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -64,7 +65,8 @@ class Runner(ABC):
     def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:
         """Run a stage on each view's target, with the arrays that `prepare` makes for it, perhaps on another thread.
 
-        Returns a row of a few numbers for each view, or no rows if the stage returns nothing.
+        Returns a row of a few numbers for each view, or no rows if the stage returns nothing. Stages are told apart
+        by name, and a stage's inputs have the same shapes every time.
         """
 
 
@@ -76,11 +78,17 @@ class SoloRunner(Runner):
 
     @torch.inference_mode()
     def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:
-        # On tensors this small a second thread is slower, and would change the order of sums, and so the boxes.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
+        with one_thread():
             outputs = [stage(view.target.row, *(torch.from_numpy(a[None]) for a in prepare(view))) for view in views]
-        finally:
-            torch.set_num_threads(threads)
         return np.array([output.numpy()[0] for output in outputs if output is not None])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """On tensors this small a second thread is slower, and would change the order of sums, and so the boxes."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -19,7 +19,7 @@ class Tracker:
         from keepsight_trackers.engine import Engine  # torch takes a second to load
 
         self.config = config
-        self._engine = Engine(device)
+        self._engine = Engine("cpu" if config.entry.cpu_only else device)
         self._engine.load(config)
         self._track: Track | None = None
         self._time_us = 0

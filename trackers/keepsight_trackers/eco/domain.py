@@ -1,11 +1,12 @@
 """ECO's continuous domain: feature maps of different resolutions as Fourier series over one period, t in [0, 1)².
 
-A block of N x N cells becomes a half spectrum (N, N/2 + 1), with row frequencies from -N/2 up and column
-frequencies from 0 up. A coarse block's spectrum is then a plain slice of a finer one's. All of a sample's blocks are
-stored end to end in one real vector, so that the solver and the sample space need not know about blocks.
+A block of N x N cells becomes a half spectrum as `fourier` lays it out, so a coarse block's frequencies are a plain
+slice of a finer one's. All of a sample's blocks are stored end to end in one real vector, so that the solver and the
+sample space need not know about blocks.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,16 +26,31 @@ def cubic_spectrum(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(frequency, 4 * above / w**4, 1)
 
 
-class Domain:
-    """The layout of a sample whose blocks have these cells a side (all even) and these channels."""
+class Block(NamedTuple):
+    """One feature map."""
 
-    def __init__(self, cells: Sequence[int], channels: Sequence[int], runner: Runner, gains, centres) -> None:
-        self.cells, self.finest = cells, max(cells)
-        self._shapes = [(count, n, n // 2 + 1) for count, n in zip(channels, cells, strict=True)]
+    cells: int
+    """Along each side; even."""
+    channels: int
+    projected: int
+    """The channels left after factorisation; even."""
+    weight: float = 1.0
+    """Its root mean square, which sets how much it counts beside the other blocks."""
+    centre: float = 0.5
+    """Where in its cell a value is centred. A padded, strided convolution's lies towards the top left."""
+
+
+class Domain:
+    """The layout of a sample's projected blocks, and the operations on it."""
+
+    def __init__(self, blocks: Sequence[Block], runner: Runner) -> None:
+        self.cells = cells = [block.cells for block in blocks]
+        self.finest = max(cells)
+        self._shapes = [(block.projected, block.cells, block.cells // 2 + 1) for block in blocks]
         self._sizes = [int(np.prod(shape)) for shape in self._shapes]
         self._supports = [(..., slice((self.finest - n) // 2, (self.finest + n) // 2), slice(n // 2 + 1)) for n in cells]
         self._windows = [runner.constant(_window(n)) for n in cells]
-        self._kernels = [runner.constant(g * _interpolation(n, c)) for n, g, c in zip(cells, gains, centres)]
+        self._kernels = [runner.constant(block.weight * _interpolation(block.cells, block.centre)) for block in blocks]
         self._angular = [runner.constant(2j * np.pi * k) for k in reversed(frequencies(self.finest))]
         counts = [np.broadcast_to(multiplicity(shape[1]), shape).ravel() for shape in self._shapes]
         self.multiplicity = runner.constant(np.concatenate(counts).repeat(2))
@@ -47,7 +63,8 @@ class Domain:
 
     def shift(self, vectors: Tensor, places: Tensor) -> None:
         """x̂[k] exp(2πi k·d) in place, which moves what lies at d to the origin: (..., size), d (..., 2) as x, y."""
-        along, down = ((k * place[..., None, None, None]).exp_() for k, place in zip(self._angular, places.unbind(-1), strict=True))
+        axes = zip(self._angular, places.unbind(-1), strict=True)
+        along, down = ((k * place[..., None, None, None]).exp_() for k, place in axes)
         for block, factor in zip(self.split(vectors), self.restrict(along * down), strict=True):
             block *= factor.contiguous()
 
@@ -65,7 +82,7 @@ class Domain:
         return [spectrum[support] for support in self._supports]
 
     def convolve(self, filters: Sequence[Tensor], samples: Sequence[Tensor]) -> Tensor:
-        """Ŝ = Σ_b Σ_c f̂_bc ẑ_bc, over blocks of (..., channels, N, N/2 + 1) -> the finest (..., N, N/2 + 1)."""
+        """Ŝ = Σ_b Σ_c f̂_bc ẑ_bc, over blocks (targets, [L,] channels, N, N/2 + 1) -> the finest, without channels."""
         score = samples[0].new_zeros(*samples[0].shape[:-3], self.finest, self.finest // 2 + 1)
         for part, block_filter, sample in zip(self.restrict(score), filters, samples, strict=True):
             if sample.dim() == 4:
@@ -99,7 +116,7 @@ def _window(cells: int) -> NDArray[np.float64]:
 
 
 def _interpolation(cells: int, centre: float) -> NDArray[np.complex128]:
-    """b̂[k] = B(k/N) exp(-iπk/N) / N per axis; the phase centres each value in its cell. Nyquist terms are dropped."""
+    """b̂[k] = B(k/N) exp(-2πi centre k/N) / N per axis, whose phase aligns the blocks. Nyquist terms are dropped."""
     rows, columns = (
         cubic_spectrum(k / cells) * np.exp(-2j * np.pi * centre * k / cells) * (2 * abs(k) < cells) / cells
         for k in frequencies(cells)

@@ -1,7 +1,6 @@
 """Factorised convolution: on the first frame, the filter and a projection to fewer channels are learned together."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,22 +8,37 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from keepsight_trackers.conjugate_gradient import conjugate_gradient
-from keepsight_trackers.eco.domain import Domain
+from keepsight_trackers.eco.domain import Block, Domain
 from keepsight_trackers.eco.penalty import penalise
-from keepsight_trackers.eco.training import energy, preconditioner
-from keepsight_trackers.tune import P
+from keepsight_trackers.eco.training import Objective, energy, preconditioner
+from keepsight_trackers.stages import one_thread
+
+
+PROJECTION_PENALTY = 1e-7
+"""λ"""
+PROJECTION_DIAGONAL = 40
+"""μ_P of the preconditioner."""
+FOCUS = 40
 
 
 def covariance(block: Tensor) -> Tensor:
-    """Between the channels of a map: (targets, D, N, N) -> (targets, D, D)."""
-    centred = (block - block.mean((2, 3), keepdim=True)).flatten(2)
+    """Between the channels of a map, (targets, D, N, N) -> (targets, D, D).
+
+    Cells count by a Gaussian about the middle, so that the leading components describe the target, not its ground.
+    """
+    bell = torch.exp(-FOCUS * torch.linspace(-0.5, 0.5, block.shape[2], device=block.device) ** 2)
+    centred = ((block - block.mean((2, 3), keepdim=True)) * bell * bell[:, None]).flatten(2)
     return centred @ centred.mT
 
 
-def principal_components(matrix: NDArray[Any], count: int) -> NDArray[np.float32]:
-    """The leading eigenvectors of a covariance (D, D), as rows (count, D). On the host, since CUDA's would stall."""
-    vectors = np.linalg.eigh(matrix.astype(np.float64))[1]
-    return np.ascontiguousarray(vectors[:, : -count - 1 : -1].T, np.float32)
+def principal_components(covariances: NDArray[np.float32], blocks: Sequence[Block]) -> list[NDArray[np.float32]]:
+    """Each block's leading eigenvectors as rows (C, D), from the flat covariances. CUDA's solver would stall a stage."""
+    matrices = torch.from_numpy(covariances).double().split([block.channels**2 for block in blocks])
+    with one_thread():
+        return [
+            torch.linalg.eigh(matrix.view(block.channels, -1))[1].T.flip(0)[: block.projected].float().contiguous().numpy()
+            for matrix, block in zip(matrices, blocks, strict=True)
+        ]
 
 
 def project(projection: Tensor, block: Tensor) -> Tensor:
@@ -39,31 +53,36 @@ class FirstFrame:
     def __init__(self, domain: Domain, spectra: Sequence[Tensor], label: Tensor, penalties: Sequence[Tensor]) -> None:
         self._domain, self._spectra, self._label, self._penalties = domain, spectra, label, penalties
 
-    def solve(self, projections: Sequence[Tensor], rounds: int, steps: int, *, joint: bool) -> tuple[Tensor, list[Tensor]]:
-        """The filter (targets, size) and projections after Gauss-Newton `rounds` of CG `steps` each."""
-        energies = energy(self._domain.join(self._project(projections)))
-        diagonal = preconditioner(self._domain, energies, self._penalties)
+    def project(self, projections: Sequence[Tensor]) -> list[Tensor]:
+        """Each block's Pᵀx̂."""
+        return [project(projection, x) for projection, x in zip(projections, self._spectra, strict=True)]
+
+    def solve_filter(self, projections: Sequence[Tensor], steps: int) -> Tensor:
+        """The filter (targets, size) alone, after this many CG steps."""
+        sample = self._domain.join(self.project(projections))
+        objective = Objective(self._domain, sample[:, None], torch.ones_like(sample[:, :1]), self._label, self._penalties)
+        diagonal = preconditioner(self._domain, energy(sample), self._penalties)
+        return conjugate_gradient(objective.operator, objective.right_side, torch.zeros_like(sample), diagonal, steps)[0]
+
+    def solve_jointly(self, projections: Sequence[Tensor], rounds: int, steps: int) -> tuple[Tensor, Sequence[Tensor]]:
+        """The filter and the projections, after Gauss-Newton `rounds` of CG `steps` each."""
+        sample = self._domain.join(self.project(projections))
+        diagonals = [preconditioner(self._domain, energy(sample), self._penalties)]
         channels = sum(spectrum.shape[1] for spectrum in self._spectra)
-        diagonals = [diagonal]
         for projection, label in zip(projections, self._domain.restrict(self._label), strict=True):
-            estimate = P("mup", 40) * (P("lam", 1e-7) + 2 * label.square().sum((2, 3)) / channels)
-            # An infinite diagonal makes every step along the projection zero.
-            diagonals.append((estimate if joint else estimate * torch.inf).expand_as(projection.flatten(1)))
-        vector, diagonal = torch.zeros_like(diagonal), torch.cat(diagonals, 1)
+            estimate = PROJECTION_DIAGONAL * (PROJECTION_PENALTY + 2 * label.square().sum((2, 3)) / channels)
+            diagonals.append(estimate.expand_as(projection.flatten(1)))
+        vector, diagonal = torch.zeros_like(sample), torch.cat(diagonals, 1)
         for _ in range(rounds):
             vector, projections = self._gauss_newton(vector, projections, diagonal, steps)
-        return vector, list(projections)
-
-    def _project(self, projections: Sequence[Tensor]) -> list[Tensor]:
-        return [project(projection, x) for projection, x in zip(projections, self._spectra, strict=True)]
+        return vector, projections
 
     def _gauss_newton(
         self, vector: Tensor, projections: Sequence[Tensor], diagonal: Tensor, steps: int
     ) -> tuple[Tensor, list[Tensor]]:
         """Linearise at (f⁰, P), and solve for the whole new filter f and the increments Δ, stored end to end."""
         domain, sizes = self._domain, [vector.shape[1], *(p[0].numel() for p in projections)]
-        lam = P("lam", 1e-7)
-        old_filters, samples = domain.split(vector), self._project(projections)
+        old_filters, samples = domain.split(vector), self.project(projections)
         filters_conj = [f.conj_physical() for f in domain.split(vector * domain.multiplicity)]
         samples_conj = [sample.conj_physical() for sample in samples]
 
@@ -77,14 +96,14 @@ class FirstFrame:
             for b, part in enumerate(domain.restrict(score)):
                 part = part.contiguous()
                 filters.append(torch.addcmul(to_filters[b], samples_conj[b], part))
-                back, x = ((t).flatten(2).view(torch.float32) for t in (filters_conj[b] * part, self._spectra[b]))
-                increments.append(torch.baddbmm(to_increments[b], back, x.mT, beta=lam).flatten(1))
+                back, x = (t.flatten(2).view(torch.float32) for t in (filters_conj[b] * part, self._spectra[b]))
+                increments.append(torch.baddbmm(to_increments[b], back, x.mT, beta=PROJECTION_PENALTY).flatten(1))
             return torch.cat([domain.join(filters).mul_(domain.multiplicity), *increments], 1)
 
         def operator(unknowns: Tensor) -> Tensor:
             new_filter, increments = unpack(unknowns)
             filters = domain.split(new_filter)
-            score = domain.convolve(filters, samples).add_(domain.convolve(old_filters, self._project(increments)))
+            score = domain.convolve(filters, samples).add_(domain.convolve(old_filters, self.project(increments)))
             return adjoint(score[:, None], penalise(filters, self._penalties), increments)
 
         right_side = adjoint(self._label, [torch.zeros_like(f) for f in old_filters], [-p for p in projections])

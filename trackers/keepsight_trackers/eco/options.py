@@ -7,37 +7,6 @@ from pydantic import Field
 from keepsight_trackers.options import Options
 from keepsight_trackers.weights import Weights
 
-
-class EcoHcOptions(Options):
-    """The defaults are the paper's, except where `docs/trackers/eco.md` says otherwise."""
-
-    factorize: bool = Field(
-        default=True, description="Project the features to fewer channels. Off is about three times the work."
-    )
-    mixture: bool = Field(
-        default=True, description="Merge similar past samples. Off, the oldest is forgotten, so raise `samples`."
-    )
-    train_every: int = Field(
-        default=6, ge=1, le=100, description="Frames between trainings. Higher is faster and slower to adapt."
-    )
-    samples: int = Field(
-        default=30, ge=2, le=400, description="Past samples kept. More remember more views, for time and memory."
-    )
-    learning_rate: float = Field(
-        default=0.009, ge=0.001, le=0.1, description="The newest sample's weight. Higher adapts and drifts sooner."
-    )
-    cg_steps: int = Field(
-        default=5, ge=1, le=50, description="Conjugate-gradient steps a training. More fit closer, and cost time."
-    )
-    search_factor: float = Field(
-        default=4.0, ge=2, le=8, description="The searched square's side, in target sizes. Higher follows faster motion, and sees less detail."
-    )
-    scale: Literal["filter", "search", "fixed"] = Field(
-        default="filter",
-        description="How the size is followed: by the scale filter, by searching at five sizes (slower), or not at all.",
-    )
-
-
 RESNET = Weights(
     "timm/resnet18.a1_in1k",
     revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -46,7 +15,42 @@ RESNET = Weights(
 )
 
 
+class EcoHcOptions(Options):
+    """`factorize=false`, `mixture=false` and `train_every=1` each switch off one of the paper's three ideas."""
+
+    factorize: bool = Field(
+        default=True, description="Learn a projection to fewer channels. Off, every channel has a filter, which is slower."
+    )
+    mixture: bool = Field(
+        default=True, description="Merge similar past samples. Off, the oldest is forgotten, so raise `samples`."
+    )
+    train_every: int = Field(
+        default=6, ge=1, le=30, description="Frames between trainings. Higher is faster, and later to adapt."
+    )
+    samples: int = Field(
+        default=30, ge=2, le=400, description="Past samples kept. More remember more views, for time and memory."
+    )
+    learning_rate: float = Field(
+        default=0.011, ge=0.001, le=0.1, description="The newest sample's weight. Higher adapts and drifts sooner."
+    )
+    cg_steps: int = Field(
+        default=5, ge=1, le=30, description="Conjugate-gradient steps a training. More fit closer, and cost time."
+    )
+    search_factor: float = Field(
+        default=4.5,
+        ge=2,
+        le=8,
+        description="The searched square's side, in target sizes. Higher follows faster motion, and sees less detail.",
+    )
+    scale: Literal["filter", "search", "fixed"] = Field(
+        default="filter",
+        description="How the size is followed: by the scale filter, by searching five sizes (slower), or not at all.",
+    )
+
+
 class EcoOptions(EcoHcOptions):
+    """The same options, for the tracker that loads a network."""
+
     @property
     def weights(self) -> tuple[Weights, ...]:
         return (RESNET,)

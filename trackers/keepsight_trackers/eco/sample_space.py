@@ -15,7 +15,8 @@ class SampleSpace:
 
     def __init__(self, components: int, rate: float, *, merge: bool, device: torch.device) -> None:
         self._slots, self._rate, self._merge = components + 1, rate, merge
-        self._faded = rate * (1 - rate) ** (2 * components)
+        # A sample has faded once it is older than 2L frames. The half keeps rounding from deciding that.
+        self._faded = rate * (1 - rate) ** (2 * components + 0.5)
         self._eye = torch.eye(self._slots, device=device)
         self._not_pairs = torch.full_like(self._eye, torch.inf).tril()
 
@@ -36,7 +37,11 @@ class SampleSpace:
             state["gram"], weights = self._merge_or_drop(samples, weights, self._gram(state, samples, free, sample))
         else:
             weights.scatter_(1, weights.argmin(1, keepdim=True), 0)
-        state["samples"], state["weights"] = samples, weights.div_(weights.sum(1, keepdim=True))
+        state["samples"], state["weights"] = samples, weights
+
+    def shares(self, state: State) -> Tensor:
+        """The weights π, which sum to 1. The stored ones fall short by what was dropped, which keeps them in order of age."""
+        return state["weights"] / state["weights"].sum(1, keepdim=True)
 
     def _gram(self, state: State, samples: Tensor, slot: Tensor, sample: Tensor) -> Tensor:
         """The inner products, with those of the sample that has just been put in `slot`."""

@@ -48,7 +48,7 @@ def run_all(
     context = multiprocessing.get_context("spawn")
     frames_done = context.Value("q", 0)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ProcessPoolExecutor(processes or cores, context, _prepare, (frames_done, server))
+    pool = ProcessPoolExecutor(processes or cores, context, _prepare, (frames_done,))
     try:
         # Longest first, so that no core is left to finish a long one alone.
         ordered = sorted(jobs, key=lambda job: -job.sequence.estimated_length)
@@ -85,16 +85,12 @@ def _outcome(future: Future[Run]) -> Run | Exception:
         return error
 
 
-def _prepare(frames_done: "Synchronized[int]", server: str | None) -> None:
+def _prepare(frames_done: "Synchronized[int]") -> None:
     global _frames_done
     _frames_done = frames_done
     threading.Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
     keep_freed_memory()
     cv2.setNumThreads(1)
-    if not server:
-        import torch
-
-        torch.set_num_threads(1)
 
 
 def _end_with(parent: BaseProcess) -> None:
@@ -104,20 +100,7 @@ def _end_with(parent: BaseProcess) -> None:
 
 
 def _work(job: Job, server: str | None, device: str) -> Run:
-    device = "cpu" if server or job.config.entry.cpu_only else _choose_device(device)
     return run(job.sequence, job.config, server=server, device=device, corruption=job.corruption, on_frame=_count_frame)
-
-
-def _choose_device(device: str) -> str:
-    import torch
-
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if device != "cpu" else []
-    choices = {"auto": gpus[0] if gpus else "cpu", "cpu": "cpu"} | {gpu: gpu for gpu in gpus}
-    if gpus:
-        choices["cuda"] = gpus[0]
-    if device not in choices:
-        raise BadOptionError(f"there is no device {device!r} here; choose from {', '.join(choices)}")
-    return choices[device]
 
 
 def _count_frame() -> None:

@@ -25,12 +25,13 @@ PROTOTYPES = {
     "yellow": (235, 215, 50),
 }
 """A typical RGB value for each of the eleven basic colour terms."""
-SPREAD = 20.0
+SPREAD = 12.0
+"""How far a name reaches from its prototype, in CIELAB units."""
 COLOURS = 32**3
 
 
 class ColourNames:
-    """A table lookup, summed along the middle row of each cell, which tracks as well as the whole cell does."""
+    """A table lookup, summed over every other row of each cell, which is as precise as over all of them."""
 
     channels = len(PROTOTYPES) - 1
 
@@ -43,9 +44,10 @@ class ColourNames:
     def __call__(self, patches: Tensor, gray: Tensor) -> Tensor:
         """BGR uint8 (n, side, side, 3), and 1 in int32 (n) where the video is gray -> (n, 10, cells, cells)."""
         count, cells = len(patches), patches.shape[1] // self.cell
-        levels = (patches[:, self.cell // 2 :: self.cell] >> 3).float().view(count, cells * cells, -1)
-        index = (levels @ self._strides).int().add_(gray.view(-1, 1, 1), alpha=COLOURS)
-        names = F.embedding_bag(index.flatten(0, 1), self._table, mode="sum")
+        levels = (patches[:, 1::2] >> 3).float().view(count, cells, -1, cells, 3 * self.cell)
+        index = (levels @ self._strides).transpose(2, 3).to(torch.int32, memory_format=torch.contiguous_format)
+        bags = index.add_(gray.view(-1, 1, 1, 1, 1), alpha=COLOURS).view(count * cells * cells, -1)
+        names = F.embedding_bag(bags, self._table, mode="sum")
         return names.view(count, cells, cells, -1).permute(0, 3, 1, 2)
 
 

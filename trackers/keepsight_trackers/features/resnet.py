@@ -56,10 +56,10 @@ class ResNet:
         stem = self._stem(rgb.permute(0, 3, 1, 2).to(self._stem._weight.dtype)).relu_()
         maps = F.max_pool2d(stem, 3, 2, 1)
         self.all = [F.avg_pool2d(stem, 2)]
-        for block in self._blocks[:P("depth", 6)]:
+        for block in self._blocks[:int(P("L", "L06")[-1])]:
             maps = block(maps)
             self.all.append(maps)
-        return self.all[P("shallow", 0)].float(), maps.float()
+        return tuple(self.all[int(k)].float() for k in P("L", "L06")[1:])
 
 
 @functools.cache

@@ -17,82 +17,74 @@ from keepsight_trackers.kcf.options import KcfOptions, RobustKcfOptions
 from keepsight_trackers.peak import PeakFinder
 from keepsight_trackers.scale_filter import ScaledTarget, ScaleFilter
 from keepsight_trackers.stages import Inputs, Runner, State
-from keepsight_trackers.tune import P
 
-CELL = 4
+CELL, CELLS = 4, 24
+SPAN = 3
+"""The sampled window's size, in target sizes."""
+LABEL_WIDTH = 0.1
+"""The label's σ, in target sizes."""
 
 
 class Kcf(Algorithm[ScaledTarget]):
-    """Ridge regression on all cyclic shifts of a gray patch's fHOG, through a Gaussian kernel."""
+    """Ridge regression on all cyclic shifts of a patch's fHOG, through a Gaussian kernel."""
 
     def __init__(self, options: KcfOptions, runner: Runner) -> None:
         self._options, self._runner = options, runner
-        self.cells = cells = P("cells", 32)
-        self.window = P("window", 2.5)
-        self._fhog = Fhog(cells * CELL, CELL, runner.device)
-        self._kernel = GaussianKernel(cells, Fhog.channels, runner)
-        self._peaks = PeakFinder(cells, runner)
+        self._fhog = Fhog(CELLS * CELL, CELL, runner.device)
+        self._kernel = GaussianKernel(CELLS, Fhog.channels, runner)
+        self._peaks = PeakFinder(CELLS, runner)
         self._scale_filter = ScaleFilter(runner) if options.scale == "filter" else None
-        self._hann = runner.constant(np.outer(np.hanning(cells), np.hanning(cells)))
-        bell = np.exp(-0.5 * (np.fft.fftfreq(cells) * self.window / P("sig", 0.1)) ** 2)
+        self._window = runner.constant(np.outer(np.hanning(CELLS), np.hanning(CELLS)))
+        bell = np.exp(-0.5 * (np.fft.fftfreq(CELLS) * SPAN / LABEL_WIDTH) ** 2)
         self._label = torch.from_numpy(np.fft.rfft2(np.outer(bell, bell))).to(runner.device)
 
     def start(self, frame: Frame, box: Box) -> ScaledTarget:
         view = View(ScaledTarget(row=self._runner.new_row()), frame, box)
-        self._runner.run(self._start, [view], self._cut)
+        self._runner.run(self._start, [view], cut)
         if self._scale_filter:
             self._scale_filter.start(view)
         return view.target
 
     def locate(self, views: Sequence[View[ScaledTarget]]) -> list[Estimate]:
-        moved, peaks = [], []
-        for view, probe in zip(views, self._runner.run(self._locate, views, self._cut).tolist(), strict=True):
-            peak, x, y = self._peaks.refine(probe) if self._options.subcell else self._peaks.on_grid(probe)
-            region = self._region(view.box)
-            moved.append(View(view.target, view.frame, view.frame.nearest(view.box.moved(x * region.width, y * region.height))))
-            peaks.append(peak)
-        boxes = self._scale_filter.resize(moved) if self._scale_filter else [view.box for view in moved]
-        return [Estimate(box, peak) for box, peak in zip(boxes, peaks, strict=True)]
+        found, read = [], self._peaks.refine if self._options.subcell else self._peaks.on_grid
+        for (_, frame, box), probe in zip(views, self._runner.run(self._locate, views, cut).tolist(), strict=True):
+            (height, x, y), region = read(probe), _region(box)
+            found.append(Estimate(frame.nearest(box.moved(x * region.width, y * region.height)), height / CELLS**2))
+        return self._scale_filter.resize(views, found) if self._scale_filter else found
 
     def learn(self, views: Sequence[View[ScaledTarget]]) -> None:
-        self._runner.run(self._learn, views, self._cut)
+        self._runner.run(self._learn, views, cut)
         if self._scale_filter:
             self._scale_filter.learn(views)
 
     def fitted_label(self, kernel: Tensor) -> Tensor:
-        """The spectrum that the filter is taught to give, for a patch with this k̂ˣˣ."""
+        """The spectrum of the response that the filter is taught to give, on a patch with this k̂ˣˣ."""
         return self._label
 
     def response(self, state: State, patch: Tensor) -> Tensor:
-        """α̂ k̂ᶻˣ: (n, side, side) -> (n, N, N/2 + 1)."""
+        """The spectrum α̂ k̂ᶻˣ: (targets, side, side, 3) -> (targets, N, N/2 + 1)."""
         return self._kernel.between(self._features(patch), state["template"]).mul_(state["alpha"])
 
-    def _region(self, box):
-        a = (box.height / box.width) ** P("iso", 0.0)
-        return Box.from_center(*box.center, box.width * self.window * a, box.height * self.window / a)
-
-    def _cut(self, view: View[ScaledTarget]) -> Inputs:
-        side = self.cells * CELL
-        return (view.frame.patch(self._region(view.box), side, side, channels=P("ch", 1)).reshape(side, side, -1),)
-
     def _features(self, patch: Tensor) -> Tensor:
-        return torch.fft.rfft2(self._fhog(patch).mul_(self._hann))
+        spectrum: Tensor = torch.fft.rfft2(self._fhog(patch).mul_(self._window))
+        return spectrum
 
     def _train(self, patch: Tensor) -> tuple[Tensor, Tensor]:
         """x̂, and α̂ = ŷ / (k̂ˣˣ + λ)."""
         x = self._features(patch)
         kernel = self._kernel.with_itself(x)
-        return x, self.fitted_label(kernel) / (kernel + P("ridge", losses.RIDGE))
+        return x, self.fitted_label(kernel) / (kernel + losses.RIDGE)
 
     def _start(self, state: State, patch: Tensor) -> None:
         state["template"], state["alpha"] = self._train(patch)
 
     def _locate(self, state: State, patch: Tensor) -> Tensor:
-        return self._peaks.probe(self.response(state, patch).to(torch.complex64).roll(self.cells // 2, 1) / self.cells**2)
+        return self._peaks.probe(self.response(state, patch).to(torch.complex64).roll(CELLS // 2, 1))
 
     def _learn(self, state: State, patch: Tensor) -> None:
+        rate = self._options.learning_rate
         for name, new in zip(("template", "alpha"), self._train(patch), strict=True):
-            state[name] = state[name].mul_(1 - self._options.learning_rate).add_(new, alpha=self._options.learning_rate)
+            state[name] = state[name].mul_(1 - rate).add_(new, alpha=rate)
 
 
 class RobustKcf(Kcf):
@@ -118,3 +110,14 @@ class KcfElasticNet(RobustKcf):
 
 class KcfL21(RobustKcf):
     loss = losses.l21
+
+
+def cut(view: View[ScaledTarget]) -> Inputs:
+    """The window around a view's box."""
+    return (view.frame.patch(_region(view.box), CELLS * CELL, CELLS * CELL),)
+
+
+def _region(box: Box) -> Box:
+    """A window whose shape is half way from the box's to a square, so that a thin target has room to move sideways."""
+    widening = (box.height / box.width) ** 0.25
+    return Box.from_center(*box.center, box.width * SPAN * widening, box.height * SPAN / widening)

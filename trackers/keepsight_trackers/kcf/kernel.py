@@ -6,7 +6,6 @@ from torch import Tensor
 
 from keepsight_trackers.fourier import multiplicity
 from keepsight_trackers.stages import Runner
-from keepsight_trackers.tune import P
 
 WIDTH = 0.5
 
@@ -18,7 +17,7 @@ class GaussianKernel:
     """
 
     def __init__(self, cells: int, channels: int, runner: Runner) -> None:
-        self._gain = -1 / (P("width", WIDTH) ** 2 * cells**2 * channels)
+        self._gain = -1 / (WIDTH ** 2 * cells**2 * channels)
         self._parseval = runner.constant(np.tile(multiplicity(cells).repeat(2), channels * cells) / cells**2)
 
     def between(self, z: Tensor, x: Tensor) -> Tensor:

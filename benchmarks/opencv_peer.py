@@ -1,0 +1,23 @@
+"""Times one of OpenCV's trackers. Run by an interpreter that has opencv-contrib, one request a line on standard input."""
+
+import json
+import sys
+import time
+
+import cv2
+import numpy as np
+
+PEERS = {"csrt": cv2.TrackerCSRT_create, "kcf": cv2.TrackerKCF_create, "boosting": cv2.legacy.TrackerBoosting_create}
+
+cv2.setNumThreads(1)
+for line in sys.stdin:
+    request = json.loads(line)
+    first, *frames = np.load(request["frames"], mmap_mode="r")
+    tracker = PEERS[request["peer"]]()
+    tracker.init(np.array(first), [round(value) for value in request["box"]])
+    seconds = 0.0
+    for frame in map(np.array, frames):
+        began = time.process_time()
+        tracker.update(frame)
+        seconds += time.process_time() - began
+    print(seconds, flush=True)

@@ -1,0 +1,40 @@
+import cv2
+import numpy as np
+import pytest
+
+from keepsight_trackers import configure, create
+from keepsight_trackers.eco.algorithm import EcoHc
+from keepsight_trackers.frame import Frame
+from tests.trackers.tracking import BOX, CPU, FRAMES, SCENE, follow, iou
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"factorize": False}, {"mixture": False, "samples": 4}, {"train_every": 1}, {"scale": "search"}],
+    ids=str,
+)
+def test_each_switch_changes_the_result_and_still_tracks(options):
+    seen = follow(create("eco-hc", **options), FRAMES[:16])[-1]
+    assert seen.box != follow(create("eco-hc"), FRAMES[:16])[-1].box
+    assert iou(seen.box, SCENE.box(15)) > 0.7
+
+
+def test_training_is_sparse_and_each_iteration_is_reported_once():
+    tracker = create("eco-hc", train_every=3, cg_steps=4)
+    assert tracker.init(FRAMES[0], BOX).cg_iterations == 75
+    assert [tracker.update(frame).cg_iterations for frame in FRAMES[1:9]] == [0, 0, 0, 4, 0, 0, 4, 0]
+
+
+def test_shifts_are_found_to_a_twentieth_of_a_cell():
+    tracker, errors = create("eco-hc", scale="fixed"), []
+    for index, (dx, dy) in enumerate(np.random.default_rng(0).uniform(-4, 4, (12, 2))):
+        moved = cv2.warpAffine(FRAMES[index], np.array([[1, 0, dx], [0, 1, dy]]), (640, 360))
+        [seen] = follow(tracker, [FRAMES[index], moved], SCENE.box(index))
+        errors.append(np.subtract(seen.box.center, SCENE.box(index).moved(dx, dy).center))
+    cell = 4.5 * np.sqrt(BOX.width * BOX.height) / 48
+    assert np.sqrt(np.square(errors).mean()) < cell / 20
+
+
+def test_a_target_takes_under_six_megabytes():
+    target = EcoHc(configure("eco-hc").options, CPU).start(Frame(FRAMES[0]), BOX)
+    assert 1e6 < sum(tensor.untyped_storage().nbytes() for tensor in target.row.values()) < 6e6
