@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from itertools import islice, product
 from pathlib import Path
+from typing import get_args
 from unittest import mock
 
 import cv2
@@ -15,6 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import keepsight_trackers
+from keepsight_trackers.boosting.options import UpdatePatches
 from keepsight_trackers.boosting.window import Window
 from keepsight_trackers.evaluation import Run, average, find_sequences, score
 from keepsight_trackers.evaluation.metrics import overlap
@@ -26,7 +28,7 @@ VARIANTS = {
     "supervised": {},
     "dense": BARE | {"search": "dense"},
     "fixed-size": BARE | {"scale": False},
-    **{method: BARE | {"update_patches": method} for method in ("particles", "random", "corners")},
+    **{method: BARE | {"update_patches": method} for method in get_args(UpdatePatches)},
 }
 TUNED_ON = {
     *("Basketball", "Bird2", "BlurCar2", "Bolt2", "CarScale", "Crossing", "David", "David3", "DragonBaby"),
@@ -35,6 +37,7 @@ TUNED_ON = {
 PLOTTED = {
     "Sylvester": "pose and lighting change",
     "Jogging-1": "hidden by a post",
+    "Jogging-2": "the other runner, hidden by the same post",
     "FaceOcc1": "half hidden by a book",
 }
 
@@ -88,7 +91,7 @@ class Bench:
             )
 
     def plot(self, path):
-        figure = Figure((9, 7), dpi=110, layout="constrained")
+        figure = Figure((9, 8.5), dpi=110, layout="constrained")
         figure.suptitle(f"Overlap with the ground truth: mean and range of {len(self.seeds)} seeds, recover=false")
         for axes, (sequence, difficulty) in zip(figure.subplots(len(PLOTTED)), PLOTTED.items(), strict=True):
             for name in TRACKERS:

@@ -7,6 +7,10 @@ from pydantic import Field
 from keepsight_trackers.options import Options
 
 UpdatePatches = Literal["distractors", "particles", "random", "corners"]
+_UPDATE_PATCHES = (
+    "What is learned from besides the tracked patch: the best-scoring other places, "
+    "places drawn by their weight, places drawn evenly, or four fixed places on the diagonals."
+)
 
 
 class BoostOptions(Options):
@@ -19,7 +23,7 @@ class BoostOptions(Options):
         default=12,
         ge=2,
         le=100,
-        description="Weak classifiers that each selector chooses from. More fit closer, and slow learning down.",
+        description="Weak classifiers that each selector chooses from. More fit closer, and take longer to train.",
     )
     search: Literal["particles", "dense"] = Field(
         default="particles",
@@ -29,17 +33,14 @@ class BoostOptions(Options):
         default=320, ge=20, le=4000, description="Places scored a frame. More miss fewer sudden moves, and cost time."
     )
     scale: bool = Field(default=True, description="Follow the target's size. Off, the box keeps its first size.")
-    update_patches: UpdatePatches = Field(
-        default="distractors",
-        description="What is learned from besides the tracked patch: the best-scoring other places, "
-        "places drawn by their weight, places drawn evenly, or four fixed places on the diagonals.",
-    )
+    update_patches: UpdatePatches = Field(default="particles", description=_UPDATE_PATCHES)
     seed: int = Field(default=0, ge=0, le=2**32 - 1, description="Fixes every random draw: equal seeds, equal tracks.")
 
 
 class SemiBoostOptions(BoostOptions):
     """Adds the prior."""
 
+    update_patches: UpdatePatches = Field(default="random", description=_UPDATE_PATCHES)
     prior_selectors: int = Field(
         default=256,
         ge=8,
