@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint peers
+.PHONY: install demo test lint peers gpu
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On the packages that $(PYTHON) already has, since a GPU machine comes with its own build of torch.
+gpu:
+	PYTHONPATH="$(CURDIR)/client:$(CURDIR)/trackers:$(CURDIR)/server$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 # OpenCV's own trackers, for the benchmarks. Their package cannot share an environment with ours.
 peers:

@@ -1,20 +1,13 @@
-"""The CUDA tests, then every torch tracker's speed on the demo scene: `python -m benchmarks.gpu`.
+"""The CUDA tests, then every torch tracker's speed on the demo scene: `make gpu`.
 
-It needs no download, no footage and no installation: the checkout's packages are put on the path, and trackers with
-pretrained weights are timed on random ones. `--device cpu` runs the same batched path without a GPU.
+It needs no download and no footage: trackers with pretrained weights are timed on random ones.
+`--device cpu` runs the same batched path without a GPU.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
-from pathlib import Path
-
-ROOT = Path(__file__).resolve().parents[1]
-PACKAGES = [str(ROOT / folder) for folder in ("client", "trackers", "server")]
-sys.path[:0] = PACKAGES
-os.environ["PYTHONPATH"] = os.pathsep.join([*PACKAGES, *filter(None, [os.environ.get("PYTHONPATH")])])
 
 import cv2
 import torch
@@ -55,7 +48,11 @@ def engine_table(device, counts):
 
 def server_table(device, counts):
     load = Load(Clip.render(), fps=30, seconds=8, tracker="eco-hc")
-    print("\n| `eco-hc` cameras, 720p JPEG at 30 fps | Results a second | p50 ms | p99 ms | Dropped |\n" + "|---" * 5 + "|")
+    print(
+        "\n| `eco-hc` cameras, 720p JPEG at 30 fps | Results a second | p50 ms | p99 ms | Dropped |\n"
+        + "|---" * 5
+        + "|"
+    )
     with private_server(["eco-hc"], device=device) as server:
         for count in counts:
             report = run_load(server.address, load, count)
@@ -75,7 +72,7 @@ def main():
             sys.exit("torch finds no CUDA device")
         print(torch.cuda.get_device_name(), "with torch", torch.__version__, flush=True)
         tests = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "tests/trackers/test_batching.py"]
-        failed = subprocess.call(tests, cwd=ROOT)
+        failed = subprocess.call(tests)
     cv2.setNumThreads(1)
     engine_table(args.device, args.targets)
     server_table(args.device, args.cameras)

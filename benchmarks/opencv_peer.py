@@ -1,4 +1,4 @@
-"""Times one of OpenCV's trackers. Run by an interpreter that has opencv-contrib, one request a line on standard input."""
+"""Times OpenCV's trackers for `speed`, a request a line, in an interpreter that has opencv-contrib."""
 
 import json
 import sys

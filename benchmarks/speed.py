@@ -71,7 +71,11 @@ def main():
                 ours[name] += seconds
 
     print(f"{len(sequences)} sequences, {count} frames")
-    print("| Tracker | ms a frame | Peer | Peer's ms | Times faster | ms to start | In peer's frames |\n" + "|---" * 7 + "|")
+    print(
+        "| Tracker | ms a frame | Peer | Peer's ms | Times faster | ms to start | In peer's frames |\n"
+        + "|---" * 7
+        + "|"
+    )
     for name in trackers:
         frame, peer, start = ours[name] / count, theirs[peer_of(name)] / count, starts[name] / len(sequences)
         print(

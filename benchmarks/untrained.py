@@ -13,9 +13,9 @@ from keepsight_trackers.weights import Weights
 
 
 def resnet_tensors():
-    """ResNet-18's first three stages, under timm's names."""
+    """ResNet-18's first two stages, under timm's names."""
     layers = [("conv1", "bn1", (64, 3, 7, 7))]
-    for stage, (before, width) in enumerate([(64, 64), (64, 128), (128, 256)], 1):
+    for stage, (before, width) in enumerate([(64, 64), (64, 128)], 1):
         for block, convolution in [(0, 1), (0, 2), (1, 1), (1, 2)]:
             name, inputs = f"layer{stage}.{block}", before if (block, convolution) == (0, 1) else width
             layers.append((f"{name}.conv{convolution}", f"{name}.bn{convolution}", (width, inputs, 3, 3)))

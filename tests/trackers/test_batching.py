@@ -1,4 +1,4 @@
-"""The batched path against the one-at-a-time path: on the CPU always, and on a GPU, with real graphs, if there is one."""
+"""The batched path against the one-at-a-time path: on the CPU, and with real graphs on a GPU if there is one."""
 
 import numpy as np
 import pytest
@@ -39,7 +39,9 @@ def play(engine, config):
 
 
 def assert_alike(batched, alone):
-    assert [(each.state, each.cg_iterations) for each in batched] == [(each.state, each.cg_iterations) for each in alone]
+    assert [(each.state, each.cg_iterations) for each in batched] == [
+        (each.state, each.cg_iterations) for each in alone
+    ]
     np.testing.assert_allclose([each.box for each in batched], [each.box for each in alone], atol=0.5)
     np.testing.assert_allclose([each.peak for each in batched], [each.peak for each in alone], rtol=0.03)
 

@@ -27,7 +27,9 @@ def test_each_system_is_solved_in_as_many_steps_as_unknowns(seed, size):
 def test_momentum_continues_a_run(seed):
     matrices, right = system(seed, 8)
     half_way, momentum = solve(matrices, right, 0 * right, 3)
-    torch.testing.assert_close(solve(matrices, right, half_way, 2, momentum)[0], solve(matrices, right, 0 * right, 5)[0])
+    torch.testing.assert_close(
+        solve(matrices, right, half_way, 2, momentum)[0], solve(matrices, right, 0 * right, 5)[0]
+    )
 
 
 def test_a_solved_system_stands_still_beside_the_others():

@@ -43,5 +43,7 @@ def test_the_listed_defaults_are_the_defaults(tracker):
 
 
 def test_listing_and_checking_load_neither_torch_nor_grpc():
-    code = "import sys, keepsight_trackers as k; k.configure(); assert not {'torch', 'numba', 'grpc'} & set(sys.modules)"
+    code = (
+        "import sys, keepsight_trackers as k; k.configure(); assert not {'torch', 'numba', 'grpc'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,7 +13,9 @@ def zoom(rate):
 @pytest.mark.parametrize("rate", [0.98, 1.02])
 @pytest.mark.parametrize(("tracker", "scale"), [("eco-hc", "filter"), ("eco-hc", "search"), ("kcf", "filter")])
 def test_the_box_follows_a_zoom(tracker, scale, rate):
-    assert follow(create(tracker, scale=scale), zoom(rate))[-1].box.width == pytest.approx(BOX.width * rate**20, rel=0.05)
+    assert follow(create(tracker, scale=scale), zoom(rate))[-1].box.width == pytest.approx(
+        BOX.width * rate**20, rel=0.05
+    )
 
 
 @pytest.mark.parametrize("tracker", ["eco-hc", "kcf"])

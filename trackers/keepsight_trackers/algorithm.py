@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
 class Algorithm(ABC, Generic[T]):
     """Configuration and weights, and nothing about any one target. Built as `Class(options, runner)`."""
 
-    seen_above: ClassVar[float] = 0.4
+    seen_above: ClassVar[float] = 0.42
     """The share of a target's usual peak above which it counts as seen."""
 
     @abstractmethod

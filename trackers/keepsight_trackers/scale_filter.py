@@ -24,7 +24,7 @@ STEP = 1.02 ** (33 / 17)
 """The ratio between neighbouring crops."""
 RATE, RIDGE = 0.025, 0.01
 SURE_ABOVE = 0.45
-"""A response under this, of a perfect match's 1, changes the size less: a box that follows noise grows or shrinks away."""
+"""Under this response, of a perfect 1, the size changes less: a box that follows noise grows or shrinks away."""
 CROP_SIDE, SOURCE_SIDE = 24, 48
 
 _EXPONENTS = np.arange(SCALES) - SCALES // 2

@@ -19,7 +19,9 @@ PENALTIES = [torch.from_numpy(squared_penalty(block.cells, 0.3, 0.2))[None, None
 
 
 def spectra(seed, channels, *lead):
-    return DOMAIN.transform([noise(*lead, n, b.cells, b.cells, seed=seed) for n, b in zip(channels, BLOCKS, strict=True)])
+    return DOMAIN.transform(
+        [noise(*lead, n, b.cells, b.cells, seed=seed) for n, b in zip(channels, BLOCKS, strict=True)]
+    )
 
 
 def in_space(spectrum):
@@ -68,7 +70,9 @@ def test_the_normal_equations_are_the_objectives_gradient(seed):
     objective = Objective(DOMAIN, DOMAIN.join(samples), weights, LABEL, PENALTIES)
     at, along = (DOMAIN.join(spectra(seed + i, (2, 2), 1)) * 10 for i in (1, 2))
     slope = (full_objective(at + along, samples, weights) - full_objective(at - along, samples, weights)) / 4
-    torch.testing.assert_close(((objective.operator(at) - objective.right_side) * along).sum(), slope, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(
+        ((objective.operator(at) - objective.right_side) * along).sum(), slope, rtol=1e-3, atol=1e-5
+    )
     torch.testing.assert_close((objective.operator(at) * along).sum(), (objective.operator(along) * at).sum())
 
 

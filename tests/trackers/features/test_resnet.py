@@ -16,7 +16,7 @@ def test_the_folded_network_equals_the_textbook_one():
     rgb = (patch[..., [2, 1, 0]] / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     stem = layer(rgb.permute(0, 3, 1, 2), "conv1", "bn1", 2, 3).relu()
     x = F.max_pool2d(stem, 3, 2, 1)
-    for block, stride in {"1.0": 1, "1.1": 1, "2.0": 2, "2.1": 1, "3.0": 2, "3.1": 1}.items():
+    for block, stride in {"1.0": 1, "1.1": 1, "2.0": 2, "2.1": 1}.items():
         at = f"layer{block}"
         skip = x if stride == 1 else layer(x, f"{at}.downsample.0", f"{at}.downsample.1", 2, 0)
         inner = layer(x, f"{at}.conv1", f"{at}.bn1", stride, 1).relu()

@@ -1,7 +1,7 @@
 """ECO's three verbs: the geometry and the schedule, on the host."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -11,21 +11,19 @@ from keepsight.values import Box
 from keepsight_trackers.algorithm import Algorithm, Estimate, View
 from keepsight_trackers.eco.factorization import principal_components
 from keepsight_trackers.eco.features import Deep, HandCrafted
-from keepsight_trackers.eco.model import FIRST_ROUNDS, FIRST_STEPS, Features, Model
+from keepsight_trackers.eco.model import FIRST_ROUNDS, FIRST_STEPS, Model
 from keepsight_trackers.eco.options import EcoHcOptions
 from keepsight_trackers.eco.penalty import gaussian_label, squared_penalty
 from keepsight_trackers.features.colour_names import is_gray
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.scale_filter import ScaledTarget, ScaleFilter
 from keepsight_trackers.stages import Inputs, Runner
-from keepsight_trackers.tune import P
-import torch
 
 MIN_SPAN = 96
 """The least side of the searched square, in pixels of the first frame. A small target moves as far as a large one."""
 MAX_SHARE = 0.7
 """The most of a sample's side that a box may fill. The sample is stretched to hold a longer one."""
-SEARCHED_SIZES = [1.02**step for step in (0, -1, 1, -2, 2)]
+SIZE_STEP = 1.025
 
 
 @dataclass(kw_only=True, eq=False)
@@ -50,14 +48,15 @@ class EcoTarget(ScaledTarget):
 class EcoHc(Algorithm[EcoTarget]):
     """ECO on hand-crafted features."""
 
-    features: ClassVar[Callable[[torch.device], Features]] = HandCrafted
+    features: ClassVar[type[HandCrafted]] = HandCrafted
 
     def __init__(self, options: EcoHcOptions, runner: Runner) -> None:
-        features = type(self).features(runner.device)
+        features = self.features(runner.device)
         self._options, self._runner, self._side = options, runner, features.side
         self._model = Model(features, options, runner)
         self._scale_filter = ScaleFilter(runner) if options.scale == "filter" else None
-        self._sizes = [P("sstep", 1.02)**step for step in (0, -1, 1, -2, 2)[:P("ns", 5)]] if options.scale == "search" else [1.0]
+        reach = options.search_steps if options.scale == "search" else 0
+        self._sizes = [SIZE_STEP**step for step in sorted(range(-reach, reach + 1), key=abs)]  # a tie keeps the size
 
     def start(self, frame: Frame, box: Box) -> EcoTarget:
         span = max(self._options.search_factor * math.sqrt(box.width * box.height), MIN_SPAN)

@@ -48,7 +48,9 @@ class Domain:
         self.finest = max(cells)
         self._shapes = [(block.projected, block.cells, block.cells // 2 + 1) for block in blocks]
         self._sizes = [int(np.prod(shape)) for shape in self._shapes]
-        self._supports = [(..., slice((self.finest - n) // 2, (self.finest + n) // 2), slice(n // 2 + 1)) for n in cells]
+        self._supports = [
+            (..., slice((self.finest - n) // 2, (self.finest + n) // 2), slice(n // 2 + 1)) for n in cells
+        ]
         self._windows = [runner.constant(_window(n)) for n in cells]
         self._kernels = [runner.constant(block.weight * _interpolation(block.cells, block.centre)) for block in blocks]
         self._angular = [runner.constant(2j * np.pi * k) for k in reversed(frequencies(self.finest))]

@@ -13,7 +13,6 @@ from keepsight_trackers.eco.penalty import penalise
 from keepsight_trackers.eco.training import Objective, energy, preconditioner
 from keepsight_trackers.stages import one_thread
 
-
 PROJECTION_PENALTY = 1e-7
 """λ"""
 PROJECTION_DIAGONAL = 40
@@ -32,11 +31,15 @@ def covariance(block: Tensor) -> Tensor:
 
 
 def principal_components(covariances: NDArray[np.float32], blocks: Sequence[Block]) -> list[NDArray[np.float32]]:
-    """Each block's leading eigenvectors as rows (C, D), from the flat covariances. CUDA's solver would stall a stage."""
+    """Each block's leading eigenvectors as rows (C, D). On the host, since CUDA's solver would stall a stage."""
     matrices = torch.from_numpy(covariances).double().split([block.channels**2 for block in blocks])
     with one_thread():
         return [
-            torch.linalg.eigh(matrix.view(block.channels, -1))[1].T.flip(0)[: block.projected].float().contiguous().numpy()
+            torch.linalg.eigh(matrix.view(block.channels, -1))[1]
+            .T.flip(0)[: block.projected]
+            .float()
+            .contiguous()
+            .numpy()
             for matrix, block in zip(matrices, blocks, strict=True)
         ]
 
@@ -44,7 +47,7 @@ def principal_components(covariances: NDArray[np.float32], blocks: Sequence[Bloc
 def project(projection: Tensor, block: Tensor) -> Tensor:
     """Pᵀx for real maps or their spectra: (targets, C, D) and (targets, D, h, w) -> (targets, C, h, w)."""
     flat = block.flatten(2).view(torch.float32)
-    return torch.bmm(projection, flat).view(block.dtype).unflatten(2, block.shape[2:])
+    return torch.bmm(projection, flat).view(block.dtype).view(len(block), -1, *block.shape[2:])
 
 
 class FirstFrame:
@@ -60,9 +63,13 @@ class FirstFrame:
     def solve_filter(self, projections: Sequence[Tensor], steps: int) -> Tensor:
         """The filter (targets, size) alone, after this many CG steps."""
         sample = self._domain.join(self.project(projections))
-        objective = Objective(self._domain, sample[:, None], torch.ones_like(sample[:, :1]), self._label, self._penalties)
+        objective = Objective(
+            self._domain, sample[:, None], torch.ones_like(sample[:, :1]), self._label, self._penalties
+        )
         diagonal = preconditioner(self._domain, energy(sample), self._penalties)
-        return conjugate_gradient(objective.operator, objective.right_side, torch.zeros_like(sample), diagonal, steps)[0]
+        return conjugate_gradient(objective.operator, objective.right_side, torch.zeros_like(sample), diagonal, steps)[
+            0
+        ]
 
     def solve_jointly(self, projections: Sequence[Tensor], rounds: int, steps: int) -> tuple[Tensor, Sequence[Tensor]]:
         """The filter and the projections, after Gauss-Newton `rounds` of CG `steps` each."""

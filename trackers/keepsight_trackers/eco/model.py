@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from keepsight_trackers.conjugate_gradient import Momentum, conjugate_gradient
-from keepsight_trackers.eco.domain import Block, Domain
+from keepsight_trackers.eco.domain import Domain
 from keepsight_trackers.eco.factorization import FirstFrame, covariance, project
+from keepsight_trackers.eco.features import HandCrafted
 from keepsight_trackers.eco.options import EcoHcOptions
 from keepsight_trackers.eco.sample_space import SampleSpace
 from keepsight_trackers.eco.training import Objective, energy, preconditioner
@@ -22,20 +22,10 @@ FORGETTING = 50
 """ν: a training inherits its last direction damped by (1 - learning rate)^ν."""
 
 
-class Features(Protocol):
-    """What ECO sees in a square sample of `side` pixels."""
-
-    side: int
-    blocks: Sequence[Block]
-
-    def __call__(self, patches: Tensor, gray: Tensor) -> list[Tensor]:
-        """BGR uint8 (n, side, side, 3), and 1 in int32 (n) for gray video -> each block's (n, channels, N, N)."""
-
-
 class Model:
     """A target's filter, projections and sample space."""
 
-    def __init__(self, features: Features, options: EcoHcOptions, runner: Runner) -> None:
+    def __init__(self, features: HandCrafted, options: EcoHcOptions, runner: Runner) -> None:
         self._features, self._options = features, options
         self.blocks = [b if options.factorize else b._replace(projected=b.channels) for b in features.blocks]
         self.domain = Domain(self.blocks, runner)

@@ -7,6 +7,8 @@ from pydantic import Field
 from keepsight_trackers.options import Options
 from keepsight_trackers.weights import Weights
 
+Scale = Literal["filter", "search", "fixed"]
+SCALE_HELP = "How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all."
 RESNET = Weights(
     "timm/resnet18.a1_in1k",
     revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -19,7 +21,8 @@ class EcoHcOptions(Options):
     """`factorize=false`, `mixture=false` and `train_every=1` each switch off one of the paper's three ideas."""
 
     factorize: bool = Field(
-        default=True, description="Learn a projection to fewer channels. Off, every channel has a filter, which is slower."
+        default=True,
+        description="Learn a projection to fewer channels. Off, every channel has a filter, which is slower.",
     )
     mixture: bool = Field(
         default=True, description="Merge similar past samples. Off, the oldest is forgotten, so raise `samples`."
@@ -42,14 +45,19 @@ class EcoHcOptions(Options):
         le=8,
         description="The searched square's side, in target sizes. Higher follows faster motion, and sees less detail.",
     )
-    scale: Literal["filter", "search", "fixed"] = Field(
-        default="filter",
-        description="How the size is followed: by the scale filter, by searching five sizes (slower), or not at all.",
+    scale: Scale = Field(default="filter", description=SCALE_HELP)
+    search_steps: int = Field(
+        default=1,
+        ge=1,
+        le=3,
+        description="With scale=search, the sizes tried on each side of the last. More follow a faster zoom, for time.",
     )
 
 
 class EcoOptions(EcoHcOptions):
     """The same options, for the tracker that loads a network."""
+
+    scale: Scale = Field(default="search", description=SCALE_HELP)
 
     @property
     def weights(self) -> tuple[Weights, ...]:

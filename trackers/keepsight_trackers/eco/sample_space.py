@@ -40,7 +40,7 @@ class SampleSpace:
         state["samples"], state["weights"] = samples, weights
 
     def shares(self, state: State) -> Tensor:
-        """The weights π, which sum to 1. The stored ones fall short by what was dropped, which keeps them in order of age."""
+        """The weights π, which sum to 1. The stored ones are never rescaled, so a newcomer is never the lightest."""
         return state["weights"] / state["weights"].sum(1, keepdim=True)
 
     def _gram(self, state: State, samples: Tensor, slot: Tensor, sample: Tensor) -> Tensor:

@@ -19,7 +19,9 @@ class Objective:
     Both sides count a coefficient as often as the full spectrum holds it, so that plain dot products serve the solver.
     """
 
-    def __init__(self, domain: Domain, samples: Tensor, weights: Tensor, label: Tensor, penalties: Sequence[Tensor]) -> None:
+    def __init__(
+        self, domain: Domain, samples: Tensor, weights: Tensor, label: Tensor, penalties: Sequence[Tensor]
+    ) -> None:
         self._domain, self._penalties = domain, penalties
         self._samples, self._weights = domain.split(samples), weights[:, None]
         means = zip(domain.split((self._weights @ samples)[:, 0]), domain.restrict(label), strict=True)

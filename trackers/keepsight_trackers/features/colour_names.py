@@ -80,4 +80,4 @@ def _name_probabilities(rgb: NDArray[np.int64]) -> NDArray[np.float64]:
 def _intensity_bins(level: NDArray[np.int64]) -> NDArray[np.float64]:
     """B₂(|4 g / 255 + ½ - j|) - 1/6 for j = 0..5, with B₂ the quadratic B-spline. (n) -> (n, 6)."""
     distance = np.abs(4 * level[:, None] / 255 + 0.5 - np.arange(6))
-    return np.where(distance < 0.5, 0.75 - distance**2, np.maximum(1.5 - distance, 0) ** 2 / 2) - 1 / 6
+    return np.asarray(np.where(distance < 0.5, 0.75 - distance**2, np.maximum(1.5 - distance, 0) ** 2 / 2) - 1 / 6)

@@ -1,4 +1,4 @@
-"""ResNet-18 as far as its third stage, read from timm's weights."""
+"""ResNet-18 as far as its second stage, read from timm's weights."""
 
 import functools
 
@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from keepsight_trackers.weights import Weights
-from keepsight_trackers.tune import P
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -22,7 +21,6 @@ class Convolution:
         weight, bias = fuse_conv_bn_weights(tensors[f"{name}.weight"], None, mean, variance, 1e-5, gain, bias)
         self._weight, self._bias = weight.data.contiguous(memory_format=torch.channels_last), bias.data
         self._stride = stride
-        if P("bf16", 0): self._weight, self._bias = self._weight.bfloat16(), self._bias.bfloat16()
 
     def __call__(self, maps: Tensor) -> Tensor:
         return F.conv2d(maps, self._weight, self._bias, self._stride, self._weight.shape[2] // 2)
@@ -46,20 +44,18 @@ class ResNet:
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self._stem = Convolution(tensors, "conv1", "bn1", 2)
-        self._blocks = [Residual(tensors, f"layer{stage}.{block}") for stage in (1, 2, 3) for block in (0, 1)]
+        self._blocks = [Residual(tensors, f"layer{stage}.{block}") for stage in (1, 2) for block in (0, 1)]
         mean, deviation = tensors["conv1.weight"].new_tensor([MEAN, DEVIATION])
         self._gain, self._offset = 1 / (255 * deviation), -mean / deviation
 
     def __call__(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """BGR uint8 (n, side, side, 3) -> (n, 64, side/4, side/4) and (n, 256, side/16, side/16)."""
+        """BGR uint8 (n, side, side, 3) -> (n, 64, side/4, side/4) and (n, 128, side/8, side/8)."""
         rgb = torch.addcmul(self._offset, patches.flip(3).float(), self._gain)
-        stem = self._stem(rgb.permute(0, 3, 1, 2).to(self._stem._weight.dtype)).relu_()
+        stem = self._stem(rgb.permute(0, 3, 1, 2)).relu_()
         maps = F.max_pool2d(stem, 3, 2, 1)
-        self.all = [F.avg_pool2d(stem, 2)]
-        for block in self._blocks[:int(P("L", "L06")[-1])]:
+        for block in self._blocks:
             maps = block(maps)
-            self.all.append(maps)
-        return tuple(self.all[int(k)].float() for k in P("L", "L06")[1:])
+        return F.avg_pool2d(stem, 2), maps
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from keepsight_trackers.peak import PeakFinder
 from keepsight_trackers.scale_filter import ScaledTarget, ScaleFilter
 from keepsight_trackers.stages import Inputs, Runner, State
 
-CELL, CELLS = 4, 24
+CELL, CELLS = 4, 32
 SPAN = 3
 """The sampled window's size, in target sizes."""
 LABEL_WIDTH = 0.1
@@ -66,8 +66,7 @@ class Kcf(Algorithm[ScaledTarget]):
         return self._kernel.between(self._features(patch), state["template"]).mul_(state["alpha"])
 
     def _features(self, patch: Tensor) -> Tensor:
-        spectrum: Tensor = torch.fft.rfft2(self._fhog(patch).mul_(self._window))
-        return spectrum
+        return torch.fft.rfft2(self._fhog(patch).mul_(self._window))
 
     def _train(self, patch: Tensor) -> tuple[Tensor, Tensor]:
         """x̂, and α̂ = ŷ / (k̂ˣˣ + λ)."""

@@ -17,7 +17,7 @@ class GaussianKernel:
     """
 
     def __init__(self, cells: int, channels: int, runner: Runner) -> None:
-        self._gain = -1 / (WIDTH ** 2 * cells**2 * channels)
+        self._gain = -1 / (WIDTH**2 * cells**2 * channels)
         self._parseval = runner.constant(np.tile(multiplicity(cells).repeat(2), channels * cells) / cells**2)
 
     def between(self, z: Tensor, x: Tensor) -> Tensor:
