@@ -1,5 +1,6 @@
 """How the SDK connects, and what a failed call means."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,13 +15,17 @@ DEFAULT_ADDRESS = "localhost:50051"
 CALL_TIMEOUT_S = 30.0
 CLOSE_TIMEOUT_S = 2.0
 
-CHANNEL_OPTIONS = (
+SHARED_OPTIONS = (
     ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
-    # A frozen server is found only if the ping's own timeout is set too.
+    # A frozen peer is found only if the ping's own timeout is set too.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
+)
+"""gRPC's settings for both ends."""
+CHANNEL_OPTIONS = (
+    *SHARED_OPTIONS,
     # A restarted server is found within a second, where the default back-off grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
@@ -36,6 +41,12 @@ _NO_ANSWER = (
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.INTERNAL,
 )
+_THIS_MACHINE = re.compile(r"unix(-abstract)?:.+|(\w+:/*)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.I)
+
+
+def sends_jpeg(address: str, *, live: bool, jpeg: bool | None) -> bool:
+    """Whether arrays travel as JPEG. Unless told, only where raw pixels would cost frames: live, over a network."""
+    return live and not _THIS_MACHINE.fullmatch(address) if jpeg is None else jpeg
 
 
 def explain(failure: grpc.RpcError, address: str) -> KeepsightError:

@@ -1,10 +1,11 @@
 """Which workers a server runs. The front never loads torch, so it asks a child process about GPUs."""
 
 import ctypes
-import os
 import re
 import subprocess
 import sys
+
+import cv2
 
 from keepsight.errors import BadInputError
 
@@ -12,12 +13,8 @@ from keepsight.errors import BadInputError
 def plan_devices(device: str, cpu_workers: int | None) -> list[str]:
     """One device name for each worker. There is always a CPU worker, since some trackers run nowhere else."""
     gpus = _choose_gpus(device)
-    return gpus + ["cpu"] * (cpu_workers or (1 if gpus else count_cores()))
-
-
-def count_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # Unlike Python's, OpenCV's count of cores honours a container's CPU quota as well as affinity.
+    return gpus + ["cpu"] * (cpu_workers or (1 if gpus else cv2.getNumberOfCPUs()))
 
 
 def _choose_gpus(device: str) -> list[str]:

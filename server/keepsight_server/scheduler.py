@@ -15,7 +15,7 @@ from keepsight.errors import CapacityError, KeepsightError
 from keepsight.values import DEFAULT_FRAME_US, Observation
 from keepsight_server.decoding import decode
 from keepsight_server.messages import Close, Job, Locate, Open, Pulse, Remove, Reply, Start
-from keepsight_trackers import Config
+from keepsight_trackers import Config, configure
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.supervisor import Track
@@ -201,7 +201,7 @@ class Scheduler:
                     frame.check(box)
             if session.config.name not in self._compiled:
                 self._send(Pulse(loading=True))
-                self.warm(session.config)
+                self.warm(configure(session.config.name))  # a client's options could make this take a minute
             target = task.todo.popleft()
             task.started[target] = track = self._engine.start(session.config, frame, task.job.boxes[target])
             task.seen[target] = track.first

@@ -16,7 +16,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import start_http_server
 
-from keepsight import wire
+from keepsight.connection import SHARED_OPTIONS
 from keepsight.errors import UnavailableError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import add_TrackingServiceServicer_to_server
@@ -35,13 +35,8 @@ log = logging.getLogger(__name__)
 SERVICE = pb.DESCRIPTOR.services_by_name["TrackingService"].full_name
 STOP_GRACE_S = 1.0
 _OPTIONS = (
-    ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+    *SHARED_OPTIONS,
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
-    # A frozen client is found only if the ping's own timeout is set too.
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
 )
 

@@ -80,11 +80,11 @@ class Sessions:
             raise CapacityError(f"the server has {held} targets, and its limit is {limit} (max_targets)")
 
     async def _fetch_weights(self, config: Config) -> None:
-        """Sessions that need the same files share one fetch, and one that failed is tried again."""
+        """Sessions that need the same files share one fetch. Each later one looks again, or a worker might download."""
         if not (weights := config.options.weights):
             return
         fetch = self._fetches.get(weights)
-        if fetch is None or (fetch.done() and fetch.exception()):
+        if fetch is None or fetch.done():
             fetch = self._fetches[weights] = Future()
             fetch.set_running_or_notify_cancel()  # so that one client's leaving does not cancel it for the rest
             # An executor's threads would keep the server from stopping during a download.

@@ -14,10 +14,10 @@ from typing import Any
 
 import cv2
 
+from keepsight.allocator import release_memory
 from keepsight.errors import WeightsError
-from keepsight_server.devices import count_cores
 from keepsight_server.messages import HEADER, PULSE_S, Close, Pulse, Remove, Reply, Setup, pack, unpack
-from keepsight_server.process import configure_process, release_memory
+from keepsight_server.process import configure_process
 from keepsight_server.scheduler import Scheduler
 from keepsight_trackers.engine import Engine
 
@@ -60,7 +60,7 @@ class _Link:
 def _work(link: _Link) -> None:
     setup: Setup = link.receive()
     cv2.setNumThreads(1)
-    scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(count_cores(), "decode"))
+    scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"))
     for config in setup.warm:
         try:
             scheduler.warm(config)

@@ -5,6 +5,7 @@ import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import pytest
 
 from keepsight import BadInputError, WeightsError
@@ -43,7 +44,7 @@ def test_a_bad_setting_is_named(name, value):
 @pytest.mark.parametrize(
     ("gpus", "device", "workers", "plan"),
     [
-        (0, "auto", None, ["cpu"] * devices.count_cores()),
+        (0, "auto", None, ["cpu"] * cv2.getNumberOfCPUs()),
         (2, "auto", None, ["cuda:0", "cuda:1", "cpu"]),
         (2, "cpu", 3, ["cpu"] * 3),
         (2, "cuda:1,cuda:1", 2, ["cuda:1", "cuda:1", "cpu", "cpu"]),

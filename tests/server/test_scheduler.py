@@ -35,6 +35,7 @@ class Rig:
     def __init__(self, monkeypatch, batched=False):
         self.batched, self.now, self.events, self.replies = batched, 0, [], []
         self.tracks, self.failure, self.held = weakref.WeakSet(), None, None
+        self.warmed = []
         monkeypatch.setattr(scheduling, "_now_us", lambda: self.now)
         self.scheduler = Scheduler(self, self.send, SimpleNamespace(submit=self.decode))
 
@@ -52,7 +53,7 @@ class Rig:
             self.replies.append(message)
 
     def warm(self, config):
-        pass
+        self.warmed.append(config)
 
     def start(self, config, frame, box):
         self.now += START_US
@@ -239,3 +240,11 @@ def test_real_batches_reach_the_right_sessions_and_survive_a_bad_frame(monkeypat
             frame = Frame(FRAMES[index], index * DEFAULT_FRAME_US)
             assert [found[name][target] for name, target in boxes] == reference.locate([(t, frame) for t in tracks])
             assert isinstance(found["bad"], BadFrameError)
+
+
+def test_a_cold_tracker_is_warmed_once_and_with_its_default_options(monkeypatch):
+    rig = Rig(monkeypatch)
+    rig.open("heavy", config=configure("eco-hc", {"samples": 100, "train_every": 1}))
+    rig.open("plain")
+    rig.settle()
+    assert rig.warmed == [CONFIG]

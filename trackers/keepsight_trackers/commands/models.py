@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from keepsight.cli.terminal import print_table
 from keepsight.errors import BadInputError
 
 
@@ -18,16 +19,13 @@ def models(
     ] = None,
 ) -> None:
     """List the pretrained weights that trackers use, and fetch them."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
     from keepsight_trackers.registry import TRACKERS
 
     needs = {tracker: entry.options().weights for tracker, entry in TRACKERS.items()}
     known = {weights.name: weights for needed in needs.values() for weights in needed}
     if unknown := [name for name in names or () if name not in known]:
         raise BadInputError(f"there is no model {unknown[0]!r}; choose from {', '.join(known)}")
-    table = Table("model", "used by", "licence", "status", Column("file", overflow="fold"), box=None)
+    rows = []
     for name in names or known:
         weights = known[name]
         path = weights.fetch() if fetch or to else weights.local()
@@ -36,5 +34,5 @@ def models(
             path = Path(shutil.copyfile(path, copy))
         status = "missing" if path is None else "ready" if weights.matches(path) else "damaged"
         users = ", ".join(tracker for tracker, needed in needs.items() if weights in needed)
-        table.add_row(name, users, weights.licence, status, str(path or ""))
-    Console(markup=False, emoji=False).print(table)
+        rows.append((name, users, weights.licence, status, str(path or "")))
+    print_table(["model", "used by", "licence", "status", "file"], rows)

@@ -47,8 +47,7 @@ def run_all(
     """
     context = multiprocessing.get_context("spawn")
     frames_done = context.Value("q", 0)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ProcessPoolExecutor(processes or cores, context, _prepare, (frames_done,))
+    pool = ProcessPoolExecutor(processes or cv2.getNumberOfCPUs(), context, _prepare, (frames_done,))
     try:
         # Longest first, so that no core is left to finish a long one alone.
         ordered = sorted(jobs, key=lambda job: -job.sequence.estimated_length)
