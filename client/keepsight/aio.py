@@ -7,10 +7,18 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import grpc
 
 from keepsight import wire
-from keepsight.connection import CALL_TIMEOUT_S, CHANNEL_OPTIONS, CLOSE_TIMEOUT_S, DEFAULT_ADDRESS, explain, explained
+from keepsight.connection import (
+    CALL_TIMEOUT_S,
+    CHANNEL_OPTIONS,
+    CLOSE_TIMEOUT_S,
+    DEFAULT_ADDRESS,
+    explain,
+    explained,
+    sends_jpeg,
+)
 from keepsight.errors import SessionEndedError
 from keepsight.exchange import Answer, Call, Exchange, frame_call, open_call, remove_call, start_call
-from keepsight.pipeline import Pipeline
+from keepsight.pipeline import Pipeline, check_frames
 from keepsight.records import Image, Result, SessionInfo, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
@@ -36,10 +44,12 @@ class AsyncClient:
         *,
         options: Mapping[str, object] | None = None,
         live: bool = False,
+        jpeg: bool | None = None,
         **more_options: object,
     ) -> "AsyncSession":
         """A session for one camera, opened by `async with` or by `await`."""
-        return AsyncSession(self, open_call(tracker, {**(options or {}), **more_options}, live))
+        opening = open_call(tracker, {**(options or {}), **more_options}, live)
+        return AsyncSession(self, opening, sends_jpeg(self.address, live=live, jpeg=jpeg))
 
     async def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
@@ -79,11 +89,11 @@ class AsyncClient:
 class AsyncSession:
     """One camera and its targets. Any task may call any method, also while `stream` runs."""
 
-    def __init__(self, client: AsyncClient, opening: Call[SessionInfo]) -> None:
+    def __init__(self, client: AsyncClient, opening: Call[SessionInfo], jpeg: bool) -> None:
         self._client = client
         self._opening = opening
         self._requests: asyncio.Queue[pb.TrackRequest | None] = asyncio.Queue()
-        self._exchange = Exchange(self._requests.put_nowait)
+        self._exchange = Exchange(self._requests.put_nowait, jpeg=jpeg)
         self._reader: asyncio.Task[None] | None = None
 
     async def add_target(self, frame: Image, box: Iterable[float], capture_time_us: int | None = None) -> Target:
@@ -94,13 +104,15 @@ class AsyncSession:
         self, frame: Image, boxes: Iterable[Iterable[float]], capture_time_us: int | None = None
     ) -> list[Target]:
         """Start several targets on one frame."""
-        return await self._call(start_call(frame, [(None, box) for box in boxes], capture_time_us))
+        return await self._call(
+            start_call(frame, [(None, box) for box in boxes], capture_time_us, jpeg=self._exchange.jpeg)
+        )
 
     async def reselect(
         self, target: Target | int, frame: Image, box: Iterable[float], capture_time_us: int | None = None
     ) -> Target:
         """Start a target afresh under the same id."""
-        return (await self._call(start_call(frame, [(target, box)], capture_time_us)))[0]
+        return (await self._call(start_call(frame, [(target, box)], capture_time_us, jpeg=self._exchange.jpeg)))[0]
 
     async def remove_target(self, target: Target | int) -> None:
         """Stop following a target."""
@@ -108,12 +120,15 @@ class AsyncSession:
 
     async def update(self, frame: Image, capture_time_us: int | None = None) -> Result:
         """Find every target in the next frame."""
-        return await self._call(frame_call(next(self._exchange.frame_ids), frame, capture_time_us))
+        return await self._call(
+            frame_call(next(self._exchange.frame_ids), frame, capture_time_us, jpeg=self._exchange.jpeg)
+        )
 
     async def stream(
         self, frames: AsyncIterable[StreamItem] | Iterable[StreamItem], window: int | None = None
     ) -> AsyncGenerator[Result, None]:
         """Track frames with up to `window` in flight. A plain iterable is read on a thread, since it may block."""
+        check_frames(frames)
         await self
         changed = asyncio.Event()
         source = aiter(frames) if isinstance(frames, AsyncIterable) else _on_thread(frames)
@@ -177,6 +192,7 @@ class AsyncSession:
             self._exchange.end(explain(failure, self._client.address))
         finally:
             self._exchange.end(SessionEndedError("the session's stream has ended"))
+            self._client._sessions.discard(self)
 
 
 async def _on_thread(frames: Iterable[StreamItem]) -> AsyncIterator[StreamItem]:

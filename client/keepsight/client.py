@@ -8,10 +8,18 @@ from typing import Self, TypeVar
 import grpc
 
 from keepsight import wire
-from keepsight.connection import CALL_TIMEOUT_S, CHANNEL_OPTIONS, CLOSE_TIMEOUT_S, DEFAULT_ADDRESS, explain, explained
+from keepsight.connection import (
+    CALL_TIMEOUT_S,
+    CHANNEL_OPTIONS,
+    CLOSE_TIMEOUT_S,
+    DEFAULT_ADDRESS,
+    explain,
+    explained,
+    sends_jpeg,
+)
 from keepsight.errors import SessionEndedError
 from keepsight.exchange import Answer, Call, Exchange, frame_call, open_call, remove_call, start_call
-from keepsight.pipeline import Pipeline
+from keepsight.pipeline import Pipeline, check_frames
 from keepsight.records import Image, Result, SessionInfo, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
@@ -34,10 +42,15 @@ class Client:
         *,
         options: Mapping[str, object] | None = None,
         live: bool = False,
+        jpeg: bool | None = None,
         **more_options: object,
     ) -> "Session":
-        """Open a session for one camera. If it is `live`, the newest frame wins; otherwise every frame is tracked."""
-        return Session(self, open_call(tracker, {**(options or {}), **more_options}, live))
+        """Open a session for one camera. If it is `live`, the newest frame wins; otherwise every frame is tracked.
+
+        `jpeg` says whether arrays are compressed on the way. By default they are only if live and over a network.
+        """
+        opening = open_call(tracker, {**(options or {}), **more_options}, live)
+        return Session(self, opening, sends_jpeg(self.address, live=live, jpeg=jpeg))
 
     def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
@@ -78,14 +91,14 @@ class Client:
 class Session:
     """One camera and its targets. Any thread may call any method, also while `stream` runs."""
 
-    def __init__(self, client: Client, opening: Call[SessionInfo]) -> None:
+    def __init__(self, client: Client, opening: Call[SessionInfo], jpeg: bool) -> None:
         requests: SimpleQueue[pb.TrackRequest | None] = SimpleQueue()
         self._client = client
-        self._exchange = Exchange(requests.put)
+        self._exchange = Exchange(requests.put, jpeg=jpeg)
         self._responses = client._stub.Track(iter(requests.get, None))
         self._reader = threading.Thread(target=self._read, name="keepsight-session", daemon=True)
-        self._reader.start()
         client._sessions.add(self)
+        self._reader.start()
         try:
             opened = self._call(opening)
         except BaseException:
@@ -101,13 +114,13 @@ class Session:
         self, frame: Image, boxes: Iterable[Iterable[float]], capture_time_us: int | None = None
     ) -> list[Target]:
         """Start several targets on one frame: all of them or, if any is refused, none."""
-        return self._call(start_call(frame, [(None, box) for box in boxes], capture_time_us))
+        return self._call(start_call(frame, [(None, box) for box in boxes], capture_time_us, jpeg=self._exchange.jpeg))
 
     def reselect(
         self, target: Target | int, frame: Image, box: Iterable[float], capture_time_us: int | None = None
     ) -> Target:
         """Start a target afresh under the same id."""
-        return self._call(start_call(frame, [(target, box)], capture_time_us))[0]
+        return self._call(start_call(frame, [(target, box)], capture_time_us, jpeg=self._exchange.jpeg))[0]
 
     def remove_target(self, target: Target | int) -> None:
         """Stop following a target."""
@@ -115,7 +128,7 @@ class Session:
 
     def update(self, frame: Image, capture_time_us: int | None = None) -> Result:
         """Find every target in the next frame, and wait for the answer."""
-        return self._call(frame_call(next(self._exchange.frame_ids), frame, capture_time_us))
+        return self._call(frame_call(next(self._exchange.frame_ids), frame, capture_time_us, jpeg=self._exchange.jpeg))
 
     def stream(self, frames: Iterable[StreamItem], window: int | None = None) -> Generator[Result, None, None]:
         """Track frames, or (frame, capture_time_us) pairs, with up to `window` in flight.
@@ -123,6 +136,7 @@ class Session:
         A refused frame gives a result with `error` set, and the stream goes on. A live session reads `frames` on
         a thread of its own, as fast as they come, and sends the newest.
         """
+        check_frames(frames)
         changed, source = threading.Event(), iter(frames)
         pipeline = Pipeline(self._exchange, changed.set, live=self.live, window=window)
         feeder = threading.Thread(target=_feed_all, args=(pipeline, source), name="keepsight-frames", daemon=True)
@@ -147,7 +161,6 @@ class Session:
         self._exchange.end(SessionEndedError("the session is closed"))
         self._reader.join(CLOSE_TIMEOUT_S)
         self._responses.cancel()
-        self._client._sessions.discard(self)
 
     def __enter__(self) -> Self:
         return self
@@ -168,6 +181,7 @@ class Session:
             self._exchange.end(explain(failure, self._client.address))
         finally:
             self._exchange.end(SessionEndedError("the session's stream has ended"))
+            self._client._sessions.discard(self)
 
 
 def _feed(pipeline: Pipeline, source: Iterator[StreamItem]) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Generic, NamedTuple, TypeVar
 
 from keepsight import wire
@@ -38,7 +39,9 @@ class Call(NamedTuple, Generic[T]):
 class Exchange:
     """Matches responses to requests. `write` queues a request for the stream, or None to close it."""
 
-    def __init__(self, write: Callable[[pb.TrackRequest | None], None]) -> None:
+    def __init__(self, write: Callable[[pb.TrackRequest | None], None], *, jpeg: bool) -> None:
+        self.jpeg = jpeg
+        """Whether arrays travel as JPEG."""
         self.lock = threading.RLock()
         """Held while any `on_answer` runs."""
         self.frame_ids = itertools.count(1)
@@ -51,7 +54,7 @@ class Exchange:
         """Queue a request. `on_answer` is called exactly once."""
         with self.lock:
             if self._ended:
-                on_answer(self._ended)
+                on_answer(copy(self._ended))  # one error, raised again and again, would keep every caller's frame
                 return
             request.request_id = next(self._request_ids)
             self._waiting.append((request.request_id, on_answer))
@@ -74,7 +77,7 @@ class Exchange:
             self._ended = error
             self._write(None)
             while self._waiting:
-                self._waiting.popleft()[1](error)
+                self._waiting.popleft()[1](copy(error))
 
 
 def open_call(tracker: str | None, options: Mapping[str, object], live: bool) -> Call[SessionInfo]:
@@ -85,7 +88,11 @@ def open_call(tracker: str | None, options: Mapping[str, object], live: bool) ->
 
 
 def start_call(
-    image: Image, selections: Iterable[tuple[Target | int | None, Iterable[float]]], capture_time_us: int | None
+    image: Image,
+    selections: Iterable[tuple[Target | int | None, Iterable[float]]],
+    capture_time_us: int | None,
+    *,
+    jpeg: bool,
 ) -> Call[list[Target]]:
     """Start a target on each box: a new one, or the one named beside it afresh."""
     request = pb.TrackRequest()
@@ -94,7 +101,7 @@ def start_call(
         wire.write_box(selection.box, Box.of(box))
     if not request.start.selections:
         raise BadBoxError("give at least one box")
-    wire.write_frame(request.start.frame, image, capture_time_us)
+    wire.write_frame(request.start.frame, image, capture_time_us, jpeg=jpeg)
     return Call(
         request, lambda response: [*map(Target._make, wire.read_observations(response.started.targets).items())]
     )
@@ -105,12 +112,12 @@ def remove_call(target: Target | int) -> Call[None]:
     return Call(pb.TrackRequest(remove=pb.RemoveTarget(target_id=_id_of(target))), lambda _: None)
 
 
-def frame_call(frame_id: int, image: Image, capture_time_us: int | None) -> Call[Result]:
+def frame_call(frame_id: int, image: Image, capture_time_us: int | None, *, jpeg: bool) -> Call[Result]:
     """Track a frame. Its pixels are copied now, so the caller may reuse the array."""
     given_ns = time.perf_counter_ns()
     request = pb.TrackRequest()
     request.frame.id = frame_id
-    wire.write_frame(request.frame, image, capture_time_us)
+    wire.write_frame(request.frame, image, capture_time_us, jpeg=jpeg)
 
     def read(response: pb.TrackResponse) -> Result:
         result = response.result

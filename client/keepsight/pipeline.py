@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from keepsight.errors import BadFrameError, BadInputError, KeepsightError
 from keepsight.exchange import Answer, Call, Exchange, frame_call
 from keepsight.records import Image, Result, StreamItem
@@ -14,6 +16,13 @@ LOSSLESS_WINDOW = 4
 LIVE_WINDOW = 2
 STALE_S = 0.05
 """How long an unread live result is kept once there is a newer one."""
+
+
+def check_frames(frames: object) -> None:
+    """Refuse what can be iterated but holds no frames. The rows of one picture would be tracked as gray frames."""
+    one_array = isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,)))
+    if one_array or isinstance(frames, str | bytes | bytearray | memoryview):
+        raise BadInputError("stream takes a sequence of frames, not one frame or a file's name; for one, use update")
 
 
 @dataclass(slots=True)
@@ -62,7 +71,7 @@ class Pipeline:
         image, capture_time_us = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
         ticket = _Ticket(next(self._exchange.frame_ids), image, capture_time_us)
         try:
-            call = frame_call(ticket.frame_id, image, capture_time_us)
+            call = frame_call(ticket.frame_id, image, capture_time_us, jpeg=self._exchange.jpeg)
         except BadFrameError as error:
             call = None
             ticket.refuse(error)

@@ -21,6 +21,8 @@ from keepsight.values import DEFAULT_FRAME_US
 Pixels = NDArray[np.uint8]
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+IMAGE_FOLDERS = ("img", "imgs", "images", "color", "frames")
 NETWORK_TIMEOUT_S = 10
 
 _URL = re.compile(r"(rtsps?|rtmps?|rtp|srt|udp|tcp|https?)://")
@@ -56,17 +58,17 @@ def open_source(name: str | Path, *, threaded: bool = True) -> Iterator[Source]:
     if _URL.match(name):
         with _open_video(name, re.sub(r"(?<=://).*@|\?.*", "", name), is_file=False, threaded=False) as source:
             yield source
-    elif path.is_dir():
+    elif (path := footage_of(path)).is_dir():
         images = list_images(path)
         if not images:
-            raise SourceError(f"{path} holds no images")
+            raise SourceError(f"{path} holds no images, no img folder and no single video")
         yield Source(timed(map(read_image, images)), len(images), live=False)
     elif is_feed(name):
         with _closing(_read_camera(name)) as pictures:
             yield Source(pictures, None, live=True)
     else:
         # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
-        with _open_video(str(path.absolute()), name, is_file=True, threaded=threaded) as source:
+        with _open_video(str(path.absolute()), str(path), is_file=True, threaded=threaded) as source:
             yield source
 
 
@@ -84,6 +86,28 @@ def list_images(folder: Path) -> list[Path]:
     """The folder's images in natural order, hidden ones left out."""
     images = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
     return sorted(images, key=lambda path: (natural_key(path.stem), path.name))
+
+
+def videos_in(folder: Path) -> dict[str, Path]:
+    """The folder's video files by their lower-case stems, hidden ones left out."""
+    videos = (path for path in folder.iterdir() if path.suffix.lower() in VIDEO_SUFFIXES and path.name[0] != ".")
+    return {path.stem.lower(): path for path in sorted(videos) if not path.is_dir()}
+
+
+def footage_in(folder: Path) -> Path:
+    """Where a sequence's folder keeps its frames: in a folder such as img, in a video, or else in itself."""
+    for child in sorted(folder.iterdir()):
+        if child.name.lower() in IMAGE_FOLDERS and child.is_dir():
+            return child
+    videos = videos_in(folder)
+    if len(videos) == 1:
+        return next(iter(videos.values()))
+    return videos.get("video") or videos.get(folder.name.lower()) or folder
+
+
+def footage_of(source: Path) -> Path:
+    """What is read for a source on disk: itself, unless it is a folder with no images of its own."""
+    return footage_in(source) if source.is_dir() and not list_images(source) else source
 
 
 def read_image(path: Path) -> Pixels:

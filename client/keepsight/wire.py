@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 import grpc
 import numpy as np
+from numpy.typing import NDArray
 
 from keepsight import errors
 from keepsight.errors import BadFrameError, KeepsightError
@@ -17,6 +19,7 @@ MAX_FRAME_BYTES = 128 << 20
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + (1 << 20)
 MAX_ERROR_CHARS = 600
 """A refusal may quote the client's text, and a status must fit in gRPC's metadata."""
+JPEG_QUALITY = 90
 REASON_KEY = "keepsight-reason"
 CHANNELS = {pb.PIXEL_FORMAT_GRAY: 1, pb.PIXEL_FORMAT_BGR: 3, pb.PIXEL_FORMAT_BGRA: 4}
 
@@ -42,8 +45,8 @@ _STATES = {
 _STATE_NUMBERS = {state: number for number, state in _STATES.items()}
 
 
-def write_frame(message: pb.Frame, image: Image, capture_time_us: int | None) -> None:
-    """Fill `message` in place, since each copy of a frame costs. Raises `BadFrameError`."""
+def write_frame(message: pb.Frame, image: Image, capture_time_us: int | None, *, jpeg: bool) -> None:
+    """Fill `message` in place, since copies cost. Pixels go raw unless `jpeg`. Raises `BadFrameError`."""
     if capture_time_us is not None:
         try:
             message.capture_time_us = round(capture_time_us)
@@ -61,12 +64,24 @@ def write_frame(message: pb.Frame, image: Image, capture_time_us: int | None) ->
     channels = math.prod(image.shape[2:])
     if image.ndim == 1:  # what cv2.imencode returns
         message.encoded = image.tobytes()
-    elif image.ndim in (2, 3) and channels in _FORMATS:
+    elif image.ndim not in (2, 3) or channels not in _FORMATS:
+        raise BadFrameError(f"a frame must be height x width, with 1, 3 or 4 channels; got shape {image.shape}")
+    elif jpeg:
+        message.encoded = _as_jpeg(image)
+    else:
         message.raw.height, message.raw.width = image.shape[:2]
         message.raw.format = _FORMATS[channels]
         message.raw.data = image.tobytes()
-    else:
-        raise BadFrameError(f"a frame must be height x width, with 1, 3 or 4 channels; got shape {image.shape}")
+
+
+def _as_jpeg(image: NDArray[np.uint8]) -> bytes:
+    import cv2  # most sessions never need it
+
+    with suppress(cv2.error):
+        encoded, data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
+        if encoded:
+            return data.tobytes()
+    raise BadFrameError(f"a frame of shape {image.shape} cannot be encoded as JPEG")
 
 
 def _check_size(size: int) -> None:

@@ -1,6 +1,8 @@
+import gc
 import socket
 import subprocess
 import sys
+import weakref
 
 import cv2
 import numpy as np
@@ -10,6 +12,7 @@ import keepsight_trackers
 from keepsight import (
     BadBoxError,
     BadFrameError,
+    BadInputError,
     BadOptionError,
     Client,
     NotFoundError,
@@ -17,7 +20,9 @@ from keepsight import (
     State,
     UnavailableError,
 )
-from tests.serving import BOX, FRAMES, encode, expected
+from keepsight.connection import sends_jpeg
+from keepsight.wire import JPEG_QUALITY
+from tests.serving import BOX, FRAMES, encode, eventually, expected
 
 OTHER = BOX.moved(150, -40)
 
@@ -174,3 +179,48 @@ import keepsight_server.server
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_retrying_an_ended_session_keeps_no_frames(client):
+    session = client.session()
+    client.delete_session(session.id)
+    eventually(lambda: not client._sessions)
+    frame = FRAMES[0].copy()
+    kept = weakref.ref(frame)
+    with pytest.raises(SessionEndedError, match="deleted"):
+        session.update(frame)
+    del frame
+    gc.collect()
+    assert kept() is None
+
+
+@pytest.mark.parametrize("frames", [FRAMES[1], FRAMES[1][..., 0], encode(FRAMES[1]), "clip.mp4"], ids=type)
+def test_one_frame_is_not_taken_for_a_stream(client, frames):
+    session = client.session("eco-hc")
+    session.add_target(FRAMES[0], BOX)
+    with pytest.raises(BadInputError, match="use update"):
+        next(session.stream(frames))
+    assert [result.targets[1] for result in session.stream(np.stack(FRAMES[1:3]))] == expected()[:2]
+
+
+def test_only_live_sessions_over_a_network_compress_by_default():
+    near = ["localhost:50051", "127.0.0.1:1", "127.1.2.3:1", "[::1]:1", "dns:///localhost:1", "unix:/run/keepsight"]
+    far = ["192.0.2.5:50051", "localhost.example:1", "127.example:1", "[2001:db8::1]:1"]
+    assert [address for address in near + far if sends_jpeg(address, live=True, jpeg=None)] == far
+    assert not sends_jpeg(far[0], live=False, jpeg=None)
+    assert not sends_jpeg(far[0], live=True, jpeg=False)
+
+
+def test_arrays_can_travel_as_jpeg(client):
+    frames = [FRAMES[0], FRAMES[1][..., 0], cv2.cvtColor(FRAMES[2], cv2.COLOR_BGR2BGRA), FRAMES[3][..., ::-1]]
+    files = [cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1] for frame in frames]
+
+    def track(session, first, second, *rest):
+        session.add_target(first, BOX)
+        with pytest.raises(BadFrameError):
+            session.update(FRAMES[0][:0])
+        return [result.targets[1] for result in (session.update(second), *session.stream(rest))]
+
+    compressed = track(client.session(jpeg=True), *frames)
+    assert compressed == track(client.session(), *files)
+    assert compressed != track(client.session(), *frames)

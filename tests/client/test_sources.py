@@ -98,11 +98,12 @@ def test_sixteen_bit_images_are_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("missing.mp4", "No such file"), ("notes.txt", "holds no video"), ("junk.mp4", "Invalid"), ("", "no images")],
+    [("missing.mp4", "No such file"), ("notes.txt", "holds no video"), ("junk.mp4", "Invalid"), ("bare", "no images")],
 )
 def test_what_is_not_footage_is_refused(tmp_path, name, cause):
     (tmp_path / "notes.txt").write_text("1,2,3,4\n" * 500)
     (tmp_path / "junk.mp4").write_bytes(b"junk")
+    (tmp_path / "bare").mkdir()
     with pytest.raises(SourceError, match=cause):
         read(tmp_path / name)
 

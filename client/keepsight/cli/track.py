@@ -29,6 +29,10 @@ def track(
         bool | None,
         Option("--live/--lossless", help="Drop frames to keep up, or track all.", show_default="live for cameras"),
     ] = None,
+    jpeg: Annotated[
+        bool | None,
+        Option("--jpeg/--raw", help="How frames travel to the server.", show_default="JPEG if live over a network"),
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Follow targets through a video, images, a camera or a stream.
@@ -36,19 +40,19 @@ def track(
     With neither --out nor --video, the boxes go to standard output as CSV.
     """
     boxes, options = [parse_box(text) for text in box], parse_settings(settings)
-    _check_outputs(Path(name), out, video)
 
     from keepsight.client import Client
     from keepsight.following import follow
-    from keepsight.sources import is_feed, open_source, paced
+    from keepsight.sources import footage_of, is_feed, open_source, paced
     from keepsight.video import VideoWriter
 
+    _check_outputs(Path(name) if is_feed(name) else footage_of(Path(name)), out, video)
     with ExitStack() as stack:
         # A file is opened first, to fail early. A feed is opened last, so that its first frame is fresh.
         source = None if is_feed(name) else stack.enter_context(open_source(name))
         client = stack.enter_context(Client(stack.enter_context(server_address(server, tracker, device))))
         source = source or stack.enter_context(open_source(name))
-        session = client.session(tracker, options=options, live=source.live if live is None else live)
+        session = client.session(tracker, options=options, live=source.live if live is None else live, jpeg=jpeg)
         pictures = paced(source.pictures) if session.live and not source.live else source.pictures
         steps = stack.enter_context(closing(follow(session, pictures, boxes)))
         rows = stack.enter_context(closing(RowWriter(out))) if out or not video else None

@@ -138,3 +138,13 @@ def test_a_client_only_install_asks_for_a_server(monkeypatch):
     monkeypatch.setattr(options, "entry_points", lambda group: ())
     with pytest.raises(BadInputError, match="--server"), options.server_address(None, None, "auto"):
         pass
+
+
+def test_a_sequences_folder_stands_for_its_footage(server, tmp_path):
+    write_images(tmp_path / "images/img", scene_frames(), "{}.png")
+    (tmp_path / "film").mkdir()
+    film = write_video(tmp_path / "film/video.mp4", scene_frames())
+    arguments = ["--box", BOX, "--server", server.address]
+    for folder in ("images", "film"):
+        assert "tracked 20 frames" in keepsight("track", tmp_path / folder, *arguments, "--jpeg").stderr
+    assert "would overwrite" in keepsight("track", tmp_path / "film", *arguments, "--video", film).stderr

@@ -8,12 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from keepsight.errors import BadInputError
-from keepsight.sources import list_images, natural_key
+from keepsight.sources import footage_in, list_images, natural_key, videos_in
 from keepsight_trackers.evaluation.sequence import Sequence
 from keepsight_trackers.evaluation.truth import count_lines, read_lines
 
-_VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
-_IMAGE_FOLDERS = ("img", "imgs", "images", "color", "frames")
 _TRUTH = r"(?:ground[_ -]?truth|gt)(?:_rect)?"
 _TRUTH_FILE = re.compile(rf"{_TRUTH}(?:[._-](\d+))?\.(?:txt|csv)", re.IGNORECASE)
 _TRUTH_BY_VIDEO = re.compile(rf"(.+?)([._-]{_TRUTH})?\.(txt|csv)", re.IGNORECASE)
@@ -65,28 +63,19 @@ def _group(folder: Path, root: Path) -> str:
 
 def _in_folder(folder: Path, root: Path) -> Iterator[Sequence]:
     files = _entries(folder, folders=False)
-    videos = {path.stem.lower(): path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES}
+    videos = videos_in(folder)
     truths = {path: match[1] for path in files if (match := _TRUTH_FILE.fullmatch(path.name))}
     for path, target in truths.items():
         if target and not count_lines(path):  # OTB's Human4 has an empty file for its first target
             continue
         name = f"{folder.name}-{target}" if target else folder.name
-        yield Sequence(name, _group(folder.parent, root), path, _footage(folder, videos), _otb_first_image(name, path))
+        yield Sequence(name, _group(folder.parent, root), path, footage_in(folder), _otb_first_image(name, path))
     if not truths:
         matches = [(match, path) for path in files if (match := _TRUTH_BY_VIDEO.fullmatch(path.name))]
         # Of several files for one video, NAME_gt.txt comes before NAME.txt, and that before NAME.csv.
         for match, path in sorted(matches, key=lambda pair: (not pair[0][2], pair[0][3].lower() == "csv")):
             if video := videos.pop(match[1].lower(), None):
                 yield Sequence(video.stem, _group(folder, root), path, video)
-
-
-def _footage(folder: Path, videos: dict[str, Path]) -> Path:
-    for child in _entries(folder, folders=True):
-        if child.name.lower() in _IMAGE_FOLDERS:
-            return child
-    if len(videos) == 1:
-        return next(iter(videos.values()))
-    return videos.get("video") or videos.get(folder.name.lower()) or folder
 
 
 def _otb_first_image(name: str, truth_file: Path) -> int | None:
