@@ -48,5 +48,6 @@ def server_address(server: str | None, tracker: str | None, device: str, workers
     # The default tracker is warmed by name too, or a live target would move on while its first frame waited.
     configure = installed["configure"].load()
     config = configure(tracker) if tracker else configure()
+    config.fetch_weights()  # here, so that a failure is one line and not also a warning from each worker
     with installed["private"].load()([config.name], device=device, workers=workers) as private:
         yield private.address

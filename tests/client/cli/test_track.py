@@ -11,6 +11,7 @@ from keepsight import Box
 from keepsight.cli import options
 from keepsight.errors import BadInputError
 from keepsight.sources import open_source
+from keepsight_trackers.eco.options import RESNET
 from keepsight_trackers.evaluation.metrics import overlap
 from tests.footage import (
     BOX,
@@ -148,3 +149,12 @@ def test_a_sequences_folder_stands_for_its_footage(server, tmp_path):
     for folder in ("images", "film"):
         assert "tracked 20 frames" in keepsight("track", tmp_path / folder, *arguments, "--jpeg").stderr
     assert "would overwrite" in keepsight("track", tmp_path / "film", *arguments, "--video", film).stderr
+
+
+def test_damaged_weights_are_refused_in_one_line(clip, tmp_path, monkeypatch):
+    damaged = RESNET.place_in(tmp_path)
+    damaged.parent.mkdir()
+    damaged.write_bytes(b"junk")
+    monkeypatch.setenv("KEEPSIGHT_MODELS", str(tmp_path))
+    [line] = keepsight("track", clip, "--box", BOX, "--tracker", "eco").stderr.splitlines()
+    assert line.startswith(f"error: the weights {RESNET.name} are damaged")
