@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 import cv2
+import torch
 
 from keepsight.allocator import release_memory
 from keepsight.errors import WeightsError
@@ -60,6 +61,9 @@ class _Link:
 def _work(link: _Link) -> None:
     setup: Setup = link.receive()
     cv2.setNumThreads(1)
+    if setup.device != "cpu":
+        # Torch can recover when its own allocator runs out, but not when the driver, cuFFT or cuBLAS does.
+        torch.cuda.set_per_process_memory_fraction(0.9, setup.device)
     scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"))
     for config in setup.warm:
         try:

@@ -9,7 +9,7 @@ from keepsight.scene import Scene
 from keepsight_trackers import configure
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
-from keepsight_trackers.pool import Batch, Pool
+from keepsight_trackers.pool import FIRST_CAPACITY, Batch, Pool
 from tests.trackers.tracking import BOX, FRAMES, ON_CUDA, SCENE, TORCH_TRACKERS
 
 LARGER = Scene(960, 540, frames=12)
@@ -38,11 +38,15 @@ def play(engine, config):
     return seen
 
 
-def assert_alike(batched, alone):
+def assert_alike(device, batched, alone):
     assert [(each.state, each.cg_iterations) for each in batched] == [
         (each.state, each.cg_iterations) for each in alone
     ]
-    np.testing.assert_allclose([each.box for each in batched], [each.box for each in alone], atol=0.5)
+    if device == "cpu":
+        np.testing.assert_allclose([each.box for each in batched], [each.box for each in alone], atol=0.5)
+    else:  # other kernels round otherwise, which can tip the choice between two sizes
+        np.testing.assert_allclose([each.box.center for each in batched], [each.box.center for each in alone], atol=1)
+        np.testing.assert_allclose([each.box[2:] for each in batched], [each.box[2:] for each in alone], rtol=0.08)
     np.testing.assert_allclose([each.peak for each in batched], [each.peak for each in alone], rtol=0.03)
 
 
@@ -52,7 +56,7 @@ def assert_alike(batched, alone):
 )
 def test_mixed_targets_sizes_and_ages_match_one_at_a_time(device, tracker, options):
     config = configure(tracker, options)
-    assert_alike(play(Engine(device, batched=True), config), play(Engine(), config))
+    assert_alike(device, play(Engine(device, batched=True), config), play(Engine(), config))
 
 
 def start_in_a_row(engine, count):
@@ -66,12 +70,12 @@ def step(engine, tracks):
 def test_more_targets_than_a_batch_holds_keep_their_order(device):
     batched, alone = Engine(device, batched=True), Engine()
     batched.warm(configure("kcf"))
-    assert_alike(step(batched, start_in_a_row(batched, 70)), step(alone, start_in_a_row(alone, 70)))
+    assert_alike(device, step(batched, start_in_a_row(batched, 70)), step(alone, start_in_a_row(alone, 70)))
 
 
 def test_no_memory_for_a_new_target_spares_the_rest(device, monkeypatch):
     batched, alone = Engine(device, batched=True), Engine()
-    tracks = start_in_a_row(batched, 3)
+    tracks = start_in_a_row(batched, FIRST_CAPACITY)
     allocate, allowed = torch.Tensor.new_zeros, iter([True])
 
     def runs_out_half_way(*args, **kwargs):
@@ -83,8 +87,8 @@ def test_no_memory_for_a_new_target_spares_the_rest(device, monkeypatch):
         patch.setattr(torch.Tensor, "new_zeros", runs_out_half_way)
         with pytest.raises(CapacityError, match="no memory for another kcf target"):
             batched.start(configure("kcf"), Frame(FRAMES[0]), Box(9, 9, 30, 30))
-    assert_alike(step(batched, tracks), step(alone, start_in_a_row(alone, 3)))
-    assert_alike(step(batched, start_in_a_row(batched, 2)), step(alone, start_in_a_row(alone, 2)))
+    assert_alike(device, step(batched, tracks), step(alone, start_in_a_row(alone, FIRST_CAPACITY)))
+    assert_alike(device, step(batched, start_in_a_row(batched, 2)), step(alone, start_in_a_row(alone, 2)))
 
 
 def test_no_memory_for_a_large_batch_falls_back_to_small_ones(device, monkeypatch):
@@ -98,12 +102,12 @@ def test_no_memory_for_a_large_batch_falls_back_to_small_ones(device, monkeypatc
     batched, alone = Engine(device, batched=True), Engine()
     tracks = start_in_a_row(batched, 6)
     monkeypatch.setattr(Batch, "commit", only_small)
-    assert_alike(step(batched, tracks), step(alone, start_in_a_row(alone, 6)))
+    assert_alike(device, step(batched, tracks), step(alone, start_in_a_row(alone, 6)))
 
 
 def test_rows_of_dropped_targets_are_used_again(device, monkeypatch):
     engine = Engine(device, batched=True)
     kept = start_in_a_row(engine, 3)[:1]
-    monkeypatch.setattr(Pool, "grow", lambda pool: pytest.fail("the pool grew"))
+    monkeypatch.setattr(Pool, "grow", lambda *_: pytest.fail("the pool grew"))
     for _ in range(5):
         assert len(step(engine, kept + start_in_a_row(engine, 2))) == 6

@@ -101,6 +101,17 @@ def test_a_flat_picture_breaks_nothing(name, level):
         assert math.isfinite(seen.peak)
 
 
+def test_a_target_started_on_a_flat_picture_is_never_claimed(name):
+    black = 0 * FRAMES[0]
+    assert {each.state for each in follow(create(name), [black] * 3 + FRAMES[:2])} == {State.COASTING}
+
+
+def test_the_track_goes_on_at_another_resolution(name):
+    seen = follow(create(name), FRAMES[:4] + [cv2.resize(frame, (960, 540)) for frame in FRAMES[4:8]])[-1]
+    assert seen.state is State.TRACKING
+    assert iou(seen.box, np.multiply(SCENE.box(7), 1.5)) > 0.7
+
+
 @pytest.mark.parametrize("hidden_from", [1, 15])
 def test_a_blank_picture_is_neither_claimed_nor_learned(name, hidden_from):
     still, blank = FRAMES[0], np.full_like(FRAMES[0], 90)

@@ -17,7 +17,7 @@ def test_text_and_values_give_the_same_configuration():
     [
         ("csrt", {}, "no tracker 'csrt'; choose from .*eco-hc"),
         ("eco-hc", {"speed": 1}, "no option 'speed'; it has recover"),
-        ("eco-hc", {"samples": 0}, "samples must be a whole number from 2 to 400; got 0"),
+        ("eco-hc", {"samples": 0}, "samples must be a whole number from 2 to 240; got 0"),
         ("eco-hc", {"learning_rate": "nan"}, "learning_rate must be a number"),
         ("eco-hc", {"scale": "big"}, "filter or search or fixed; got 'big'"),
         ("eco-hc", {"recover": "maybe"}, "true or false"),

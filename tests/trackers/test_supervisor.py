@@ -45,6 +45,21 @@ def test_a_clock_that_stands_still_or_runs_back_counts_as_one_frame():
     assert [tracker.update(frame, 0) for frame in FRAMES[1:5]] == follow(create(), FRAMES[:5])
 
 
+def test_a_clock_that_is_set_after_the_start_counts_as_one_frame():
+    tracker = create()
+    tracker.init(FRAMES[0], BOX)
+    assert tracker.update(0 * FRAMES[1], 1_800_000_000_000_000).state is State.COASTING
+
+
+@pytest.mark.parametrize("gap_us", [1, 200])
+def test_frames_stamped_in_bursts_do_not_throw_the_box_off(gap_us):
+    tracker = create()
+    tracker.init(FRAMES[0], BOX)
+    for i in range(1, 12):
+        seen = tracker.update(panned(3 * i), (i - 1) * FRAME_US + gap_us if i % 2 else i * FRAME_US)
+        assert iou(seen.box, BOX.moved(3 * i, 0)) > 0.8
+
+
 def test_a_coasting_box_moves_on_and_then_stops_at_its_size():
     seen = follow(create(), [panned(3 * i) for i in range(10)] + [0 * FRAMES[0]] * 20)
     last, coasting = seen[8].box, [each.box for each in seen[9:]]

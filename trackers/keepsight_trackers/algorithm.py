@@ -47,7 +47,7 @@ class Algorithm(ABC, Generic[T]):
 
     @abstractmethod
     def locate(self, views: Sequence[View[T]]) -> list[Estimate]:
-        """Look for each target around its view's box. What has been learned does not change."""
+        """Look for each target around its view's box. It may note what it found, but the model does not change."""
 
     @abstractmethod
     def learn(self, views: Sequence[View[T]]) -> None:

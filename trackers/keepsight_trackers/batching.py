@@ -33,8 +33,10 @@ class BatchedRunner(Runner):
     @torch.inference_mode()
     def new_row(self) -> Row:
         if self._pool.full:
-            self._forget_graphs()
-            self._pool.grow()
+            # The old fields and graphs are still held while the new fields are made, so a growth that succeeds leaves
+            # room to record the graphs again.
+            self._pool.grow(self._forget_graphs)
+            self._sizes = list(BATCH_SIZES)
         return self._pool.take()
 
     @torch.inference_mode()

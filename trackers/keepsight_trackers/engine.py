@@ -28,9 +28,9 @@ class Engine:
     A `Track` belongs to whoever started it, and dropping it frees its state.
     """
 
-    def __init__(self, device: str = "cpu", *, batched: bool | None = None) -> None:
+    def __init__(self, device: str = "cpu", *, batched: bool = False) -> None:
         self.device = _choose_device(device)
-        self.batched = self.device.type != "cpu" if batched is None else batched
+        self.batched = batched or self.device.type != "cpu"
         # Clients choose the options, so an algorithm lives only as long as its targets unless `load` keeps it.
         self._algorithms: weakref.WeakValueDictionary[Config, Algorithm[Any]] = weakref.WeakValueDictionary()
         self._kept: set[Algorithm[Any]] = set()
@@ -41,13 +41,13 @@ class Engine:
 
     def warm(self, config: Config) -> None:
         """Load a configuration and run all its code at every batch size, so that no frame waits for a compiler."""
-        self.load(config)
         frame = Frame(np.random.default_rng(0).integers(0, 256, (96, 96, 3), dtype=np.uint8))
         sizes = BATCH_SIZES if self.device.type == "cuda" else (1,)
         tracks = [self.start(config, frame, Box(32, 32, 32, 32)) for _ in range(max(sizes))]
         for size in reversed(sizes):
             for _ in range(WARM_FRAMES):
                 self.locate([(track, frame) for track in tracks[:size]])
+        self.load(config)
 
     def start(self, config: Config, frame: Frame, box: Box) -> Track:
         """A new target. Raises `BadBoxError`, `WeightsError` or `CapacityError`, and harms no other target."""
@@ -58,7 +58,7 @@ class Engine:
             raise CapacityError(f"{self.device} has no memory for another {config.name} target") from None
 
     def locate(self, jobs: Sequence[tuple[Track, Frame]]) -> list[Observation]:
-        """Find each target in its frame. A target may appear once."""
+        """Find each target in its frame. A target may appear once, and its frame must not change until `learn`."""
         self.learn(track for track, _ in jobs)
         frames, seen = dict(jobs), {}
         for algorithm, tracks in _by_algorithm(frames).items():

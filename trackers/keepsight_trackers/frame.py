@@ -49,6 +49,12 @@ class Frame:
         if box.width > 2 * self.width or box.height > 2 * self.height:
             raise BadBoxError(f"{box} is more than twice as large as the {size}")
 
+    def is_flat(self, box: Box) -> bool:
+        """Whether the box and its surroundings are all one colour, as a camera's first frames often are."""
+        around = Box.from_center(*box.center, 2 * box.width + 32, 2 * box.height + 32)
+        pixels = self.patch(around, 32, 32)
+        return bool((pixels == pixels[0, 0]).all())
+
     def nearest(self, box: Box) -> Box:
         """The box, moved no further than it takes to bring its middle into the frame."""
         x, y = box.center

@@ -1,12 +1,20 @@
 """CUDA graphs: a stage's hundreds of small kernels, recorded once and launched as one."""
 
+import gc
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from keepsight.errors import CapacityError
+
 Function = Callable[..., Tensor | None]
+
+STREAMS = 32
+"""How many streams torch hands out in turn on one device."""
+_in_use: "weakref.WeakKeyDictionary[Graphs, torch.cuda.Stream]" = weakref.WeakKeyDictionary()
 
 
 class _Recording(NamedTuple):
@@ -20,14 +28,18 @@ class Graphs:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._stream = torch.cuda.Stream(device)
+        self._stream = _in_use[self] = _unused_stream(device)
         self._recordings: dict[Hashable, _Recording] = {}
 
     def run(self, key: Hashable, function: Function, inputs: Sequence[Tensor]) -> Tensor | None:
         """`function` of these pinned host tensors, without waiting for it. It must be harmless on inputs of zeros."""
         with torch.cuda.device(self._device):
             if key not in self._recordings:
-                self._recordings[key] = self._record(function, inputs)
+                try:
+                    self._recordings[key] = self._record(function, inputs)
+                except Exception:
+                    self.clear()  # see `_unused_stream`
+                    raise
             graph, slots, output = self._recordings[key]
             for slot, value in zip(slots, inputs, strict=True):
                 slot.copy_(value, non_blocking=True)
@@ -49,6 +61,21 @@ class Graphs:
         torch.cuda.current_stream().wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
         memory = next((recording.graph.pool() for recording in self._recordings.values()), None)
-        with torch.cuda.graph(graph, pool=memory, stream=self._stream, capture_error_mode="thread_local"):
-            output = function(*slots)
+        # A collection could destroy some other graph, which is not allowed while recording.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with torch.cuda.graph(graph, pool=memory, stream=self._stream, capture_error_mode="thread_local"):
+                output = function(*slots)
+        finally:
+            if collecting:
+                gc.enable()
         return _Recording(graph, slots, output)
+
+
+def _unused_stream(device: torch.device) -> torch.cuda.Stream:
+    """Destroying a graph frees the cuBLAS workspace of its stream, so graphs that share a stream must end together."""
+    for _ in range(STREAMS):
+        if (stream := torch.cuda.Stream(device)) not in list(_in_use.values()):
+            return stream
+    raise CapacityError(f"{device} already runs {STREAMS} different tracker configurations; use one of those")

@@ -1,12 +1,14 @@
 """The tensors of many targets, a row each, resident on one device."""
 
 import weakref
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 SCRATCH = 0
 """The row that pads a batch. It belongs to no target, and holds rubbish."""
+FIRST_CAPACITY = 8
 
 
 class Row:
@@ -35,16 +37,15 @@ class Pool:
         weakref.finalize(row, self._free.append, row.index)
         return row
 
-    def grow(self) -> None:
-        """Double the rows, which moves every field. If memory runs out, each row still has its contents."""
-        rows = 2 * self.rows
+    def grow(self, before_moving: Callable[[], None]) -> None:
+        """Double the targets that fit, which moves every field. If memory runs out, nothing has changed."""
+        rows = 1 + max(2 * (self.rows - 1), FIRST_CAPACITY)
+        grown = {name: field.new_zeros(rows, *field.shape[1:]) for name, field in self.fields.items()}
+        before_moving()
         for name, field in self.fields.items():
-            if len(field) < rows:
-                grown = field.new_zeros(rows, *field.shape[1:])
-                grown[: len(field)] = field
-                self.fields[name] = grown
+            grown[name][: self.rows] = field
         self._free.extend(reversed(range(self.rows, rows)))
-        self.rows = rows
+        self.fields, self.rows = grown, rows
 
 
 class Batch:

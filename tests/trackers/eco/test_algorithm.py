@@ -1,9 +1,12 @@
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
 
 from keepsight_trackers import configure, create
 from keepsight_trackers.eco.algorithm import EcoHc
+from keepsight_trackers.eco.model import Model
 from keepsight_trackers.frame import Frame
 from tests.trackers.tracking import BOX, CPU, FRAMES, SCENE, follow, iou
 
@@ -38,3 +41,13 @@ def test_shifts_are_found_to_a_twentieth_of_a_cell():
 def test_a_target_takes_under_six_megabytes():
     target = EcoHc(configure("eco-hc").options, CPU).start(Frame(FRAMES[0]), BOX)
     assert 1e6 < sum(tensor.untyped_storage().nbytes() for tensor in target.row.values()) < 6e6
+
+
+def test_a_training_that_fails_costs_only_its_samples(monkeypatch):
+    tracker = create("eco-hc")
+    follow(tracker, FRAMES[:6])
+    with monkeypatch.context() as patch:
+        patch.setattr(Model, "train", mock.Mock(side_effect=MemoryError))
+        with pytest.raises(MemoryError):
+            tracker.update(FRAMES[6])
+    assert iou([tracker.update(frame) for frame in FRAMES[7:20]][-1].box, SCENE.box(19)) > 0.7

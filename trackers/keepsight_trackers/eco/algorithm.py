@@ -88,11 +88,13 @@ class EcoHc(Algorithm[EcoTarget]):
         for target, _, _ in views:
             target.waiting.append(target.place)
         due = [view for view in views if len(view.target.waiting) == self._options.train_every]
-        if due:
-            self._runner.run(self._model.train, due, lambda view: (np.array(view.target.waiting, np.float32),))
-        for target, _, _ in due:
+        # Emptied first, so that a training that fails leaves no target with more samples than it has slots.
+        places = {target: np.array(target.waiting, np.float32) for target, _, _ in due}
+        for target in places:
             target.waiting.clear()
             target.cg_iterations += self._options.cg_steps
+        if due:
+            self._runner.run(self._model.train, due, lambda view: (places[view.target],))
 
     def _cut(self, view: View[EcoTarget]) -> Inputs:
         region = view.target.region(view.box)

@@ -33,7 +33,7 @@ class Block(NamedTuple):
     """Along each side; even."""
     channels: int
     projected: int
-    """The channels left after factorisation; even."""
+    """The channels left after factorisation. `channels` times this is even, to keep complex views aligned."""
     weight: float = 1.0
     """Its root mean square, which sets how much it counts beside the other blocks."""
     centre: float = 0.5

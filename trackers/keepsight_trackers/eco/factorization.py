@@ -18,6 +18,7 @@ PROJECTION_PENALTY = 1e-7
 PROJECTION_DIAGONAL = 40
 """μ_P of the preconditioner."""
 FOCUS = 40
+"""A cell t sample sides from the middle counts exp(-2 FOCUS t²) in the covariance: a third at the target's edge."""
 
 
 def covariance(block: Tensor) -> Tensor:
@@ -33,15 +34,12 @@ def covariance(block: Tensor) -> Tensor:
 def principal_components(covariances: NDArray[np.float32], blocks: Sequence[Block]) -> list[NDArray[np.float32]]:
     """Each block's leading eigenvectors as rows (C, D). On the host, since CUDA's solver would stall a stage."""
     matrices = torch.from_numpy(covariances).double().split([block.channels**2 for block in blocks])
-    with one_thread():
-        return [
-            torch.linalg.eigh(matrix.view(block.channels, -1))[1]
-            .T.flip(0)[: block.projected]
-            .float()
-            .contiguous()
-            .numpy()
-            for matrix, block in zip(matrices, blocks, strict=True)
-        ]
+    components = []
+    for matrix, block in zip(matrices, blocks, strict=True):
+        with one_thread():
+            _, ascending = torch.linalg.eigh(matrix.view(block.channels, -1))
+        components.append(np.ascontiguousarray(ascending.numpy().T[::-1][: block.projected], np.float32))
+    return components
 
 
 def project(projection: Tensor, block: Tensor) -> Tensor:
@@ -67,9 +65,8 @@ class FirstFrame:
             self._domain, sample[:, None], torch.ones_like(sample[:, :1]), self._label, self._penalties
         )
         diagonal = preconditioner(self._domain, energy(sample), self._penalties)
-        return conjugate_gradient(objective.operator, objective.right_side, torch.zeros_like(sample), diagonal, steps)[
-            0
-        ]
+        zeros = torch.zeros_like(sample)
+        return conjugate_gradient(objective.operator, objective.right_side, zeros, diagonal, steps)[0]
 
     def solve_jointly(self, projections: Sequence[Tensor], rounds: int, steps: int) -> tuple[Tensor, Sequence[Tensor]]:
         """The filter and the projections, after Gauss-Newton `rounds` of CG `steps` each."""

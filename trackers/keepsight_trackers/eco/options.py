@@ -9,6 +9,7 @@ from keepsight_trackers.weights import Weights
 
 Scale = Literal["filter", "search", "fixed"]
 SCALE_HELP = "How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all."
+SAMPLES_HELP = "Past samples kept. More remember more views, for time and memory."
 RESNET = Weights(
     "timm/resnet18.a1_in1k",
     revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -30,9 +31,7 @@ class EcoHcOptions(Options):
     train_every: int = Field(
         default=6, ge=1, le=30, description="Frames between trainings. Higher is faster, and later to adapt."
     )
-    samples: int = Field(
-        default=30, ge=2, le=400, description="Past samples kept. More remember more views, for time and memory."
-    )
+    samples: int = Field(default=30, ge=2, le=240, description=SAMPLES_HELP)
     learning_rate: float = Field(
         default=0.011, ge=0.001, le=0.1, description="The newest sample's weight. Higher adapts and drifts sooner."
     )
@@ -57,6 +56,7 @@ class EcoHcOptions(Options):
 class EcoOptions(EcoHcOptions):
     """The same options, for the tracker that loads a network."""
 
+    samples: int = Field(default=30, ge=2, le=60, description=SAMPLES_HELP)
     scale: Scale = Field(default="search", description=SCALE_HELP)
 
     @property

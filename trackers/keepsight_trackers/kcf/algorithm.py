@@ -100,14 +100,20 @@ class RobustKcf(Kcf):
 
 
 class KcfL1(RobustKcf):
+    """For abrupt, large changes, such as occlusion."""
+
     loss = losses.l1
 
 
 class KcfElasticNet(RobustKcf):
+    """For both abrupt and gradual changes."""
+
     loss = losses.elastic_net
 
 
 class KcfL21(RobustKcf):
+    """For changes that are coherent in space."""
+
     loss = losses.l21
 
 
