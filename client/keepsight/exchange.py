@@ -84,7 +84,7 @@ def open_call(tracker: str | None, options: Mapping[str, object], live: bool) ->
     """Open the session."""
     texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
     request = pb.TrackRequest(open=pb.OpenSession(tracker=tracker or "", options=texts, live=live))
-    return Call(request, lambda response: wire.read_session(response.opened))
+    return Call(request, lambda response: wire.read_session(response.opened.session))
 
 
 def start_call(

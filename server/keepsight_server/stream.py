@@ -32,7 +32,7 @@ async def run_stream(context: Context, sessions: Sessions) -> None:
     if first is None or not first.HasField("open"):
         raise BadInputError("a stream's first request must be `open`")
     session = await sessions.open(first.open)
-    opened = pb.TrackResponse(request_id=first.request_id, opened=session.describe())
+    opened = pb.TrackResponse(request_id=first.request_id, opened=pb.OpenedSession(session=session.describe()))
     await _Stream(context, session, Mailbox(first.open.live)).run(opened)
 
 

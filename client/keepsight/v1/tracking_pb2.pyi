@@ -19,6 +19,58 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _Origin:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _OriginEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Origin.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ORIGIN_UNSPECIFIED: _Origin.ValueType  # 0
+    """Never sent."""
+    ORIGIN_NEW: _Origin.ValueType  # 1
+    """It is new, and has no targets."""
+    ORIGIN_HELD: _Origin.ValueType  # 2
+    """This server still held it, with its video decoder and its past frames."""
+    ORIGIN_STORE: _Origin.ValueType  # 3
+    """It was read from the store. It has no past frames, and its video must go on from a key frame."""
+
+class Origin(_Origin, metaclass=_OriginEnumTypeWrapper):
+    """Where an opened session came from."""
+
+ORIGIN_UNSPECIFIED: Origin.ValueType  # 0
+"""Never sent."""
+ORIGIN_NEW: Origin.ValueType  # 1
+"""It is new, and has no targets."""
+ORIGIN_HELD: Origin.ValueType  # 2
+"""This server still held it, with its video decoder and its past frames."""
+ORIGIN_STORE: Origin.ValueType  # 3
+"""It was read from the store. It has no past frames, and its video must go on from a key frame."""
+global___Origin = Origin
+
+class _Codec:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _CodecEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Codec.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    CODEC_UNSPECIFIED: _Codec.ValueType  # 0
+    """Not allowed."""
+    CODEC_H264: _Codec.ValueType  # 1
+    """H.264, or AVC."""
+    CODEC_H265: _Codec.ValueType  # 2
+    """H.265, or HEVC."""
+
+class Codec(_Codec, metaclass=_CodecEnumTypeWrapper):
+    """A kind of compressed video."""
+
+CODEC_UNSPECIFIED: Codec.ValueType  # 0
+"""Not allowed."""
+CODEC_H264: Codec.ValueType  # 1
+"""H.264, or AVC."""
+CODEC_H265: Codec.ValueType  # 2
+"""H.265, or HEVC."""
+global___Codec = Codec
+
 class _PixelFormat:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -33,6 +85,14 @@ class _PixelFormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """Three bytes: blue, green, red."""
     PIXEL_FORMAT_BGRA: _PixelFormat.ValueType  # 3
     """Four bytes: blue, green, red, and one that is ignored."""
+    PIXEL_FORMAT_RGB: _PixelFormat.ValueType  # 4
+    """Three bytes: red, green, blue."""
+    PIXEL_FORMAT_GRAY16: _PixelFormat.ValueType  # 5
+    """Two bytes of brightness, the low one first."""
+    PIXEL_FORMAT_NV12: _PixelFormat.ValueType  # 6
+    """A plane of Y, then a plane of U and V in turn, at half the width and height."""
+    PIXEL_FORMAT_I420: _PixelFormat.ValueType  # 7
+    """A plane of Y, then one of U and one of V, at half the width and height."""
 
 class PixelFormat(_PixelFormat, metaclass=_PixelFormatEnumTypeWrapper):
     """The layout of a raw pixel."""
@@ -45,6 +105,14 @@ PIXEL_FORMAT_BGR: PixelFormat.ValueType  # 2
 """Three bytes: blue, green, red."""
 PIXEL_FORMAT_BGRA: PixelFormat.ValueType  # 3
 """Four bytes: blue, green, red, and one that is ignored."""
+PIXEL_FORMAT_RGB: PixelFormat.ValueType  # 4
+"""Three bytes: red, green, blue."""
+PIXEL_FORMAT_GRAY16: PixelFormat.ValueType  # 5
+"""Two bytes of brightness, the low one first."""
+PIXEL_FORMAT_NV12: PixelFormat.ValueType  # 6
+"""A plane of Y, then a plane of U and V in turn, at half the width and height."""
+PIXEL_FORMAT_I420: PixelFormat.ValueType  # 7
+"""A plane of Y, then one of U and one of V, at half the width and height."""
 global___PixelFormat = PixelFormat
 
 class _TargetState:
@@ -92,17 +160,19 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_BAD_OPTION: _ErrorReason.ValueType  # 4
     """The tracker or one of its options is unknown or out of range."""
     ERROR_REASON_NOT_FOUND: _ErrorReason.ValueType  # 5
-    """There is no such session or target."""
+    """There is no such session, target or past frame."""
     ERROR_REASON_CAPACITY: _ErrorReason.ValueType  # 6
-    """There is no room for another session or target."""
+    """There is no room for another session, target or frame."""
     ERROR_REASON_WEIGHTS: _ErrorReason.ValueType  # 7
     """The tracker's weights are missing or damaged."""
     ERROR_REASON_SESSION_ENDED: _ErrorReason.ValueType  # 8
-    """The session was deleted or was idle for too long."""
+    """The session was deleted, was idle for too long, or went to a newer stream."""
     ERROR_REASON_UNAVAILABLE: _ErrorReason.ValueType  # 9
-    """The server is stopping, or the session's worker died. A new session may succeed."""
+    """The server is stopping, or the session's worker died. Resume the session, or begin afresh."""
     ERROR_REASON_INTERNAL: _ErrorReason.ValueType  # 10
     """A fault in the server, whose log has the details."""
+    ERROR_REASON_ACCESS: _ErrorReason.ValueType  # 11
+    """The token is missing or wrong."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """The kinds of refusal. A call that fails names its reason in the trailing metadata `keepsight-reason`."""
@@ -118,17 +188,19 @@ ERROR_REASON_BAD_BOX: ErrorReason.ValueType  # 3
 ERROR_REASON_BAD_OPTION: ErrorReason.ValueType  # 4
 """The tracker or one of its options is unknown or out of range."""
 ERROR_REASON_NOT_FOUND: ErrorReason.ValueType  # 5
-"""There is no such session or target."""
+"""There is no such session, target or past frame."""
 ERROR_REASON_CAPACITY: ErrorReason.ValueType  # 6
-"""There is no room for another session or target."""
+"""There is no room for another session, target or frame."""
 ERROR_REASON_WEIGHTS: ErrorReason.ValueType  # 7
 """The tracker's weights are missing or damaged."""
 ERROR_REASON_SESSION_ENDED: ErrorReason.ValueType  # 8
-"""The session was deleted or was idle for too long."""
+"""The session was deleted, was idle for too long, or went to a newer stream."""
 ERROR_REASON_UNAVAILABLE: ErrorReason.ValueType  # 9
-"""The server is stopping, or the session's worker died. A new session may succeed."""
+"""The server is stopping, or the session's worker died. Resume the session, or begin afresh."""
 ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 10
 """A fault in the server, whose log has the details."""
+ERROR_REASON_ACCESS: ErrorReason.ValueType  # 11
+"""The token is missing or wrong."""
 global___ErrorReason = ErrorReason
 
 @typing.final
@@ -138,12 +210,18 @@ class TrackRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    ACKNOWLEDGED_ID_FIELD_NUMBER: builtins.int
     OPEN_FIELD_NUMBER: builtins.int
     FRAME_FIELD_NUMBER: builtins.int
     START_FIELD_NUMBER: builtins.int
     REMOVE_FIELD_NUMBER: builtins.int
+    DESCRIBE_FIELD_NUMBER: builtins.int
     request_id: builtins.int
-    """Any number; the response echoes it."""
+    """The response echoes it. In a session that has a secret, ids rise from 1, and a request that is sent again after a
+    resume gets its first response again. A request with id 0 is always carried out.
+    """
+    acknowledged_id: builtins.int
+    """The highest `request_id` whose response has arrived. The server forgets the responses up to it."""
     @property
     def open(self) -> global___OpenSession:
         """Open the session. Answered by `opened`."""
@@ -160,18 +238,24 @@ class TrackRequest(google.protobuf.message.Message):
     def remove(self) -> global___RemoveTarget:
         """Stop following a target. Answered by `removed`."""
 
+    @property
+    def describe(self) -> global___DescribeSession:
+        """Read the session as it is now, which also keeps it from expiring. Answered by `described`."""
+
     def __init__(
         self,
         *,
         request_id: builtins.int = ...,
+        acknowledged_id: builtins.int = ...,
         open: global___OpenSession | None = ...,
         frame: global___Frame | None = ...,
         start: global___StartTargets | None = ...,
         remove: global___RemoveTarget | None = ...,
+        describe: global___DescribeSession | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action", "frame", b"frame", "open", b"open", "remove", b"remove", "start", b"start"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "frame", b"frame", "open", b"open", "remove", b"remove", "request_id", b"request_id", "start", b"start"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["action", b"action"]) -> typing.Literal["open", "frame", "start", "remove"] | None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "start", b"start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged_id", b"acknowledged_id", "action", b"action", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "request_id", b"request_id", "start", b"start"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["action", b"action"]) -> typing.Literal["open", "frame", "start", "remove", "describe"] | None: ...
 
 global___TrackRequest = TrackRequest
 
@@ -188,11 +272,12 @@ class TrackResponse(google.protobuf.message.Message):
     REMOVED_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
     ENDED_FIELD_NUMBER: builtins.int
+    DESCRIBED_FIELD_NUMBER: builtins.int
     request_id: builtins.int
     """The request's `request_id`."""
     @property
-    def opened(self) -> global___Session:
-        """The new session."""
+    def opened(self) -> global___OpenedSession:
+        """The new or resumed session."""
 
     @property
     def result(self) -> global___FrameResult:
@@ -214,20 +299,25 @@ class TrackResponse(google.protobuf.message.Message):
     def ended(self) -> global___Error:
         """Why the session has ended early. It answers no request. The call's status follows, and says the same."""
 
+    @property
+    def described(self) -> global___Session:
+        """The session as it is now."""
+
     def __init__(
         self,
         *,
         request_id: builtins.int = ...,
-        opened: global___Session | None = ...,
+        opened: global___OpenedSession | None = ...,
         result: global___FrameResult | None = ...,
         started: global___StartedTargets | None = ...,
         removed: global___RemoveTarget | None = ...,
         error: global___Error | None = ...,
         ended: global___Error | None = ...,
+        described: global___Session | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "result", b"result", "started", b"started"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "request_id", b"request_id", "result", b"result", "started", b"started"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["opened", "result", "started", "removed", "error", "ended"] | None: ...
+    def HasField(self, field_name: typing.Literal["described", b"described", "ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "result", b"result", "started", b"started"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["described", b"described", "ended", b"ended", "error", b"error", "opened", b"opened", "outcome", b"outcome", "removed", b"removed", "request_id", b"request_id", "result", b"result", "started", b"started"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["opened", "result", "started", "removed", "error", "ended", "described"] | None: ...
 
 global___TrackResponse = TrackResponse
 
@@ -256,12 +346,28 @@ class OpenSession(google.protobuf.message.Message):
     TRACKER_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
     LIVE_FIELD_NUMBER: builtins.int
+    SECRET_FIELD_NUMBER: builtins.int
+    GENERATION_FIELD_NUMBER: builtins.int
+    RESUME_GENERATION_FIELD_NUMBER: builtins.int
+    LAST_TARGET_ID_FIELD_NUMBER: builtins.int
     tracker: builtins.str
     """A name from ListTrackers. Empty means the server's default."""
     live: builtins.bool
     """If true, a frame that is still waiting is dropped when a newer one comes. If false, every frame is tracked, and
     flow control holds back a client that sends too fast.
     """
+    secret: builtins.bytes
+    """16 to 64 random bytes, without which the session ends with its stream. The session's id is the first 32 hex digits
+    of their SHA-256. Send that id as the metadata `x-session-id`, for a proxy to choose a replica by.
+    """
+    generation: builtins.int
+    """Counts the streams opened with this secret, from 1. A stream displaces those of lower generations."""
+    resume_generation: builtins.int
+    """To resume, the generation of the last stream that was opened. The call fails with NOT_FOUND unless the server or
+    its store has the session as that stream or a later one left it. 0 begins afresh.
+    """
+    last_target_id: builtins.int
+    """When beginning afresh, the highest target id used so far. New targets are numbered above it."""
     @property
     def options(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The tracker's options as text, such as {"recover": "false"}."""
@@ -272,10 +378,55 @@ class OpenSession(google.protobuf.message.Message):
         tracker: builtins.str = ...,
         options: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         live: builtins.bool = ...,
+        secret: builtins.bytes = ...,
+        generation: builtins.int = ...,
+        resume_generation: builtins.int = ...,
+        last_target_id: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["live", b"live", "options", b"options", "tracker", b"tracker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["generation", b"generation", "last_target_id", b"last_target_id", "live", b"live", "options", b"options", "resume_generation", b"resume_generation", "secret", b"secret", "tracker", b"tracker"]) -> None: ...
 
 global___OpenSession = OpenSession
+
+@typing.final
+class OpenedSession(google.protobuf.message.Message):
+    """The answer to `open`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: builtins.int
+    ORIGIN_FIELD_NUMBER: builtins.int
+    LAST_REQUEST_ID_FIELD_NUMBER: builtins.int
+    origin: global___Origin.ValueType
+    """Where its targets came from."""
+    last_request_id: builtins.int
+    """The highest `request_id` that it has carried out."""
+    @property
+    def session(self) -> global___Session:
+        """The session."""
+
+    def __init__(
+        self,
+        *,
+        session: global___Session | None = ...,
+        origin: global___Origin.ValueType = ...,
+        last_request_id: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["session", b"session"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["last_request_id", b"last_request_id", "origin", b"origin", "session", b"session"]) -> None: ...
+
+global___OpenedSession = OpenedSession
+
+@typing.final
+class DescribeSession(google.protobuf.message.Message):
+    """Asks for the stream's own session."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DescribeSession = DescribeSession
 
 @typing.final
 class Frame(google.protobuf.message.Message):
@@ -288,8 +439,9 @@ class Frame(google.protobuf.message.Message):
     DROPPED_FRAMES_FIELD_NUMBER: builtins.int
     ENCODED_FIELD_NUMBER: builtins.int
     RAW_FIELD_NUMBER: builtins.int
+    VIDEO_FIELD_NUMBER: builtins.int
     id: builtins.int
-    """Any number; the result echoes it."""
+    """The result echoes it, and `past_frame_id` refers to it. Ids should rise."""
     capture_time_us: builtins.int
     """When the picture was taken, in microseconds on any one clock. If absent, 33,333 microseconds are taken to have
     passed for this frame and for each dropped one before it.
@@ -302,6 +454,10 @@ class Frame(google.protobuf.message.Message):
     def raw(self) -> global___RawImage:
         """Uncompressed pixels."""
 
+    @property
+    def video(self) -> global___Video:
+        """The next part of a video stream."""
+
     def __init__(
         self,
         *,
@@ -310,15 +466,64 @@ class Frame(google.protobuf.message.Message):
         dropped_frames: builtins.int = ...,
         encoded: builtins.bytes = ...,
         raw: global___RawImage | None = ...,
+        video: global___Video | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "encoded", b"encoded", "picture", b"picture", "raw", b"raw"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "dropped_frames", b"dropped_frames", "encoded", b"encoded", "id", b"id", "picture", b"picture", "raw", b"raw"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "encoded", b"encoded", "picture", b"picture", "raw", b"raw", "video", b"video"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "dropped_frames", b"dropped_frames", "encoded", b"encoded", "id", b"id", "picture", b"picture", "raw", b"raw", "video", b"video"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_capture_time_us", b"_capture_time_us"]) -> typing.Literal["capture_time_us"] | None: ...
     @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["picture", b"picture"]) -> typing.Literal["encoded", "raw"] | None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["picture", b"picture"]) -> typing.Literal["encoded", "raw", "video"] | None: ...
 
 global___Frame = Frame
+
+@typing.final
+class Video(google.protobuf.message.Message):
+    """Packets of a video stream. All are decoded, and the last picture that they give is tracked."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODEC_FIELD_NUMBER: builtins.int
+    PACKETS_FIELD_NUMBER: builtins.int
+    codec: global___Codec.ValueType
+    """How they are compressed."""
+    @property
+    def packets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Packet]:
+        """Usually one. A client that falls behind sends its backlog, since a packet cannot be left out; or none, while it
+        waits for a key frame.
+        """
+
+    def __init__(
+        self,
+        *,
+        codec: global___Codec.ValueType = ...,
+        packets: collections.abc.Iterable[global___Packet] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codec", b"codec", "packets", b"packets"]) -> None: ...
+
+global___Video = Video
+
+@typing.final
+class Packet(google.protobuf.message.Message):
+    """One compressed picture."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    data: builtins.bytes
+    """An access unit in Annex B form. A key frame includes its parameter sets."""
+    key: builtins.bool
+    """Whether decoding can begin here."""
+    def __init__(
+        self,
+        *,
+        data: builtins.bytes = ...,
+        key: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "key", b"key"]) -> None: ...
+
+global___Packet = Packet
 
 @typing.final
 class RawImage(google.protobuf.message.Message):
@@ -330,6 +535,7 @@ class RawImage(google.protobuf.message.Message):
     HEIGHT_FIELD_NUMBER: builtins.int
     FORMAT_FIELD_NUMBER: builtins.int
     DATA_FIELD_NUMBER: builtins.int
+    STRIDE_FIELD_NUMBER: builtins.int
     width: builtins.int
     """Pixels in a row."""
     height: builtins.int
@@ -337,7 +543,11 @@ class RawImage(google.protobuf.message.Message):
     format: global___PixelFormat.ValueType
     """What a pixel is made of."""
     data: builtins.bytes
-    """The rows, from the top, with no padding."""
+    """The rows, from the top, and the planes one after another."""
+    stride: builtins.int
+    """Bytes from the start of one row to the next, or 0 if rows have no padding. NV12's second plane has the same stride,
+    and I420's second and third have half of it.
+    """
     def __init__(
         self,
         *,
@@ -345,8 +555,9 @@ class RawImage(google.protobuf.message.Message):
         height: builtins.int = ...,
         format: global___PixelFormat.ValueType = ...,
         data: builtins.bytes = ...,
+        stride: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "format", b"format", "height", b"height", "width", b"width"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "format", b"format", "height", b"height", "stride", b"stride", "width", b"width"]) -> None: ...
 
 global___RawImage = RawImage
 
@@ -357,10 +568,18 @@ class StartTargets(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     FRAME_FIELD_NUMBER: builtins.int
+    PAST_FRAME_ID_FIELD_NUMBER: builtins.int
     SELECTIONS_FIELD_NUMBER: builtins.int
+    RESTART_FIELD_NUMBER: builtins.int
+    past_frame_id: builtins.int
+    """The id of a recent frame, from which the targets catch up with the newest. A frame that was dropped stands for
+    the one before it. One that is no longer held is refused with NOT_FOUND.
+    """
+    restart: builtins.bool
+    """If true, a selection may bring back a target id up to the `last_target_id` that the session was opened with."""
     @property
     def frame(self) -> global___Frame:
-        """The picture that the boxes refer to. Other targets do not see it. Without a capture time, no time passes."""
+        """Other targets do not see it. Without a capture time, no time passes."""
 
     @property
     def selections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Selection]:
@@ -370,37 +589,69 @@ class StartTargets(google.protobuf.message.Message):
         self,
         *,
         frame: global___Frame | None = ...,
+        past_frame_id: builtins.int = ...,
         selections: collections.abc.Iterable[global___Selection] | None = ...,
+        restart: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["frame", b"frame"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["frame", b"frame", "selections", b"selections"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["frame", b"frame", "past_frame_id", b"past_frame_id", "source", b"source"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "past_frame_id", b"past_frame_id", "restart", b"restart", "selections", b"selections", "source", b"source"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["frame", "past_frame_id"] | None: ...
 
 global___StartTargets = StartTargets
 
 @typing.final
 class Selection(google.protobuf.message.Message):
-    """A box drawn around a target."""
+    """A box drawn around a target, or a click on it."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TARGET_ID_FIELD_NUMBER: builtins.int
     BOX_FIELD_NUMBER: builtins.int
+    POINT_FIELD_NUMBER: builtins.int
     target_id: builtins.int
     """0 adds a target. The id of an existing target starts that one afresh."""
     @property
     def box(self) -> global___Box:
-        """Where the target is. It must touch the frame."""
+        """It must touch the frame."""
+
+    @property
+    def point(self) -> global___Point:
+        """It must lie in the frame. The target's size is estimated."""
 
     def __init__(
         self,
         *,
         target_id: builtins.int = ...,
         box: global___Box | None = ...,
+        point: global___Point | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["box", b"box", "target_id", b"target_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["box", b"box", "place", b"place", "point", b"point"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["box", b"box", "place", b"place", "point", b"point", "target_id", b"target_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["place", b"place"]) -> typing.Literal["box", "point"] | None: ...
 
 global___Selection = Selection
+
+@typing.final
+class Point(google.protobuf.message.Message):
+    """A place in pixels, with the origin at the frame's top left corner."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    X_FIELD_NUMBER: builtins.int
+    Y_FIELD_NUMBER: builtins.int
+    x: builtins.float
+    """To the right."""
+    y: builtins.float
+    """Downward."""
+    def __init__(
+        self,
+        *,
+        x: builtins.float = ...,
+        y: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["x", b"x", "y", b"y"]) -> None: ...
+
+global___Point = Point
 
 @typing.final
 class StartedTargets(google.protobuf.message.Message):
@@ -409,16 +660,22 @@ class StartedTargets(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TARGETS_FIELD_NUMBER: builtins.int
+    CAUGHT_UP_FIELD_NUMBER: builtins.int
     @property
     def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Observation]:
         """One for each selection, in the same order."""
+
+    @property
+    def caught_up(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Observation]:
+        """After a start on a past frame, the same targets on the newest frame."""
 
     def __init__(
         self,
         *,
         targets: collections.abc.Iterable[global___Observation] | None = ...,
+        caught_up: collections.abc.Iterable[global___Observation] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["caught_up", b"caught_up", "targets", b"targets"]) -> None: ...
 
 global___StartedTargets = StartedTargets
 
@@ -453,10 +710,11 @@ class FrameResult(google.protobuf.message.Message):
     QUEUE_US_FIELD_NUMBER: builtins.int
     DECODE_US_FIELD_NUMBER: builtins.int
     TRACK_US_FIELD_NUMBER: builtins.int
+    NO_PICTURE_FIELD_NUMBER: builtins.int
     frame_id: builtins.int
     """The frame's `id`."""
     capture_time_us: builtins.int
-    """The frame's `capture_time_us`, if it had one."""
+    """The frame's `capture_time_us`, if it had one. If a video's pictures are reordered, that of the picture tracked."""
     dropped_frames: builtins.int
     """Frames dropped by the client or the server since the previous result."""
     queue_us: builtins.int
@@ -465,9 +723,11 @@ class FrameResult(google.protobuf.message.Message):
     """Microseconds spent decoding the frame."""
     track_us: builtins.int
     """Microseconds spent locating its targets. On a GPU, this is the time of the whole batch."""
+    no_picture: builtins.bool
+    """The video gave no picture, as when it waits for a key frame. Each box is the last one known, and none is TRACKING."""
     @property
     def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Observation]:
-        """Every target of the session."""
+        """Every target of the session, those that an operator added in the console included."""
 
     def __init__(
         self,
@@ -479,9 +739,10 @@ class FrameResult(google.protobuf.message.Message):
         queue_us: builtins.int = ...,
         decode_us: builtins.int = ...,
         track_us: builtins.int = ...,
+        no_picture: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "decode_us", b"decode_us", "dropped_frames", b"dropped_frames", "frame_id", b"frame_id", "queue_us", b"queue_us", "targets", b"targets", "track_us", b"track_us"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "decode_us", b"decode_us", "dropped_frames", b"dropped_frames", "frame_id", b"frame_id", "no_picture", b"no_picture", "queue_us", b"queue_us", "targets", b"targets", "track_us", b"track_us"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_capture_time_us", b"_capture_time_us"]) -> typing.Literal["capture_time_us"] | None: ...
 
 global___FrameResult = FrameResult
@@ -641,8 +902,10 @@ class Session(google.protobuf.message.Message):
     FPS_FIELD_NUMBER: builtins.int
     CG_ITERATIONS_FIELD_NUMBER: builtins.int
     AGE_SECONDS_FIELD_NUMBER: builtins.int
+    CONNECTED_FIELD_NUMBER: builtins.int
+    LATENCY_US_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """Chosen by the server."""
+    """Made from the session's secret, or chosen by the server if it has none."""
     tracker: builtins.str
     """The tracker's name."""
     live: builtins.bool
@@ -661,6 +924,10 @@ class Session(google.protobuf.message.Message):
     """Conjugate-gradient iterations so far, over all targets."""
     age_seconds: builtins.float
     """Seconds since the session opened."""
+    connected: builtins.bool
+    """False while the session waits to be resumed."""
+    latency_us: builtins.int
+    """Microseconds from a frame's arrival to its result, averaged over recent frames."""
     @property
     def options(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Every option of the tracker, with its value as text."""
@@ -684,8 +951,10 @@ class Session(google.protobuf.message.Message):
         fps: builtins.float = ...,
         cg_iterations: builtins.int = ...,
         age_seconds: builtins.float = ...,
+        connected: builtins.bool = ...,
+        latency_us: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["age_seconds", b"age_seconds", "cg_iterations", b"cg_iterations", "device", b"device", "dropped_frames", b"dropped_frames", "fps", b"fps", "frames", b"frames", "id", b"id", "live", b"live", "options", b"options", "targets", b"targets", "tracker", b"tracker", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["age_seconds", b"age_seconds", "cg_iterations", b"cg_iterations", "connected", b"connected", "device", b"device", "dropped_frames", b"dropped_frames", "fps", b"fps", "frames", b"frames", "id", b"id", "latency_us", b"latency_us", "live", b"live", "options", b"options", "targets", b"targets", "tracker", b"tracker", "worker", b"worker"]) -> None: ...
 
 global___Session = Session
 

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class TrackingServiceStub(object):
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream.
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
     """
 
     def __init__(self, channel):
@@ -63,13 +64,15 @@ class TrackingServiceStub(object):
 
 
 class TrackingServiceServicer(object):
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream.
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
     """
 
     def Track(self, request_iterator, context):
         """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
         except for frames that a live session drops. A refused request gets an `error` response and the session carries
-        on. A refused `open`, and anything that ends the session early, is the call's status.
+        on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
+        the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -140,7 +143,8 @@ def add_TrackingServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TrackingService(object):
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream.
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
     """
 
     @staticmethod

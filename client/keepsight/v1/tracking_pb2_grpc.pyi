@@ -18,7 +18,9 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class TrackingServiceStub:
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream."""
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
+    """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     Track: grpc.StreamStreamMultiCallable[
@@ -27,7 +29,8 @@ class TrackingServiceStub:
     ]
     """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
     except for frames that a live session drops. A refused request gets an `error` response and the session carries
-    on. A refused `open`, and anything that ends the session early, is the call's status.
+    on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
+    the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
     """
 
     ListTrackers: grpc.UnaryUnaryMultiCallable[
@@ -55,7 +58,9 @@ class TrackingServiceStub:
     """Ends one session, whose stream fails with ABORTED; or fails with NOT_FOUND."""
 
 class TrackingServiceAsyncStub:
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream."""
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
+    """
 
     Track: grpc.aio.StreamStreamMultiCallable[
         keepsight.v1.tracking_pb2.TrackRequest,
@@ -63,7 +68,8 @@ class TrackingServiceAsyncStub:
     ]
     """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
     except for frames that a live session drops. A refused request gets an `error` response and the session carries
-    on. A refused `open`, and anything that ends the session early, is the call's status.
+    on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
+    the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
     """
 
     ListTrackers: grpc.aio.UnaryUnaryMultiCallable[
@@ -91,7 +97,9 @@ class TrackingServiceAsyncStub:
     """Ends one session, whose stream fails with ABORTED; or fails with NOT_FOUND."""
 
 class TrackingServiceServicer(metaclass=abc.ABCMeta):
-    """Follows objects in video. A session is one camera with any number of targets, and lasts as long as its stream."""
+    """Follows objects in video. A session is one camera with any number of targets. On a server that has tokens, every call
+    carries `authorization: Bearer TOKEN`, and sees only the sessions of that token.
+    """
 
     @abc.abstractmethod
     def Track(
@@ -101,7 +109,8 @@ class TrackingServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[keepsight.v1.tracking_pb2.TrackResponse], collections.abc.AsyncIterator[keepsight.v1.tracking_pb2.TrackResponse]]:
         """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
         except for frames that a live session drops. A refused request gets an `error` response and the session carries
-        on. A refused `open`, and anything that ends the session early, is the call's status.
+        on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
+        the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
         """
 
     @abc.abstractmethod
