@@ -25,6 +25,10 @@ class CapacityError(KeepsightError):
     """There is no room for another session or target."""
 
 
+class AccessError(KeepsightError):
+    """The token or the client certificate is missing or wrong."""
+
+
 class WeightsError(KeepsightError):
     """A tracker's weights are missing or damaged."""
 

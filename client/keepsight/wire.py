@@ -30,6 +30,7 @@ REFUSALS: dict[type[KeepsightError], tuple[pb.ErrorReason.ValueType, grpc.Status
     errors.BadOptionError: (pb.ERROR_REASON_BAD_OPTION, grpc.StatusCode.INVALID_ARGUMENT),
     errors.NotFoundError: (pb.ERROR_REASON_NOT_FOUND, grpc.StatusCode.NOT_FOUND),
     errors.CapacityError: (pb.ERROR_REASON_CAPACITY, grpc.StatusCode.RESOURCE_EXHAUSTED),
+    errors.AccessError: (pb.ERROR_REASON_ACCESS, grpc.StatusCode.UNAUTHENTICATED),
     errors.WeightsError: (pb.ERROR_REASON_WEIGHTS, grpc.StatusCode.FAILED_PRECONDITION),
     errors.SessionEndedError: (pb.ERROR_REASON_SESSION_ENDED, grpc.StatusCode.ABORTED),
     errors.UnavailableError: (pb.ERROR_REASON_UNAVAILABLE, grpc.StatusCode.UNAVAILABLE),

@@ -93,6 +93,10 @@ class _PixelFormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """A plane of Y, then a plane of U and V in turn, at half the width and height."""
     PIXEL_FORMAT_I420: _PixelFormat.ValueType  # 7
     """A plane of Y, then one of U and one of V, at half the width and height."""
+    PIXEL_FORMAT_RGBA: _PixelFormat.ValueType  # 8
+    """Four bytes: red, green, blue, and one that is ignored."""
+    PIXEL_FORMAT_BGR16: _PixelFormat.ValueType  # 9
+    """Blue, green and red, of two bytes each, the low one first."""
 
 class PixelFormat(_PixelFormat, metaclass=_PixelFormatEnumTypeWrapper):
     """The layout of a raw pixel."""
@@ -113,6 +117,10 @@ PIXEL_FORMAT_NV12: PixelFormat.ValueType  # 6
 """A plane of Y, then a plane of U and V in turn, at half the width and height."""
 PIXEL_FORMAT_I420: PixelFormat.ValueType  # 7
 """A plane of Y, then one of U and one of V, at half the width and height."""
+PIXEL_FORMAT_RGBA: PixelFormat.ValueType  # 8
+"""Four bytes: red, green, blue, and one that is ignored."""
+PIXEL_FORMAT_BGR16: PixelFormat.ValueType  # 9
+"""Blue, green and red, of two bytes each, the low one first."""
 global___PixelFormat = PixelFormat
 
 class _TargetState:
@@ -488,42 +496,21 @@ class Video(google.protobuf.message.Message):
     codec: global___Codec.ValueType
     """How they are compressed."""
     @property
-    def packets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Packet]:
-        """Usually one. A client that falls behind sends its backlog, since a packet cannot be left out; or none, while it
-        waits for a key frame.
+    def packets(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """Access units in Annex B form; a key frame is known by its content, and includes its parameter sets. Usually there
+        is one. A client that falls behind sends its backlog, since a packet cannot be left out; or none, while it waits
+        for a key frame. An empty packet says that the stream has ended, and asks for a picture that was held back.
         """
 
     def __init__(
         self,
         *,
         codec: global___Codec.ValueType = ...,
-        packets: collections.abc.Iterable[global___Packet] | None = ...,
+        packets: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["codec", b"codec", "packets", b"packets"]) -> None: ...
 
 global___Video = Video
-
-@typing.final
-class Packet(google.protobuf.message.Message):
-    """One compressed picture."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    DATA_FIELD_NUMBER: builtins.int
-    KEY_FIELD_NUMBER: builtins.int
-    data: builtins.bytes
-    """An access unit in Annex B form. A key frame includes its parameter sets."""
-    key: builtins.bool
-    """Whether decoding can begin here."""
-    def __init__(
-        self,
-        *,
-        data: builtins.bytes = ...,
-        key: builtins.bool = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "key", b"key"]) -> None: ...
-
-global___Packet = Packet
 
 @typing.final
 class RawImage(google.protobuf.message.Message):
@@ -536,6 +523,7 @@ class RawImage(google.protobuf.message.Message):
     FORMAT_FIELD_NUMBER: builtins.int
     DATA_FIELD_NUMBER: builtins.int
     STRIDE_FIELD_NUMBER: builtins.int
+    FULL_RANGE_FIELD_NUMBER: builtins.int
     width: builtins.int
     """Pixels in a row."""
     height: builtins.int
@@ -546,8 +534,10 @@ class RawImage(google.protobuf.message.Message):
     """The rows, from the top, and the planes one after another."""
     stride: builtins.int
     """Bytes from the start of one row to the next, or 0 if rows have no padding. NV12's second plane has the same stride,
-    and I420's second and third have half of it.
+    and I420's second and third have half of it, rounded up.
     """
+    full_range: builtins.bool
+    """Whether the values of NV12 or I420 span 0 to 255, rather than 16 to 235."""
     def __init__(
         self,
         *,
@@ -556,8 +546,9 @@ class RawImage(google.protobuf.message.Message):
         format: global___PixelFormat.ValueType = ...,
         data: builtins.bytes = ...,
         stride: builtins.int = ...,
+        full_range: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "format", b"format", "height", b"height", "stride", b"stride", "width", b"width"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "format", b"format", "full_range", b"full_range", "height", b"height", "stride", b"stride", "width", b"width"]) -> None: ...
 
 global___RawImage = RawImage
 
@@ -569,12 +560,15 @@ class StartTargets(google.protobuf.message.Message):
 
     FRAME_FIELD_NUMBER: builtins.int
     PAST_FRAME_ID_FIELD_NUMBER: builtins.int
+    PAST_CAPTURE_TIME_US_FIELD_NUMBER: builtins.int
     SELECTIONS_FIELD_NUMBER: builtins.int
     RESTART_FIELD_NUMBER: builtins.int
     past_frame_id: builtins.int
     """The id of a recent frame, from which the targets catch up with the newest. A frame that was dropped stands for
     the one before it. One that is no longer held is refused with NOT_FOUND.
     """
+    past_capture_time_us: builtins.int
+    """As `past_frame_id`, for the held frame that was taken nearest to this time."""
     restart: builtins.bool
     """If true, a selection may bring back a target id up to the `last_target_id` that the session was opened with."""
     @property
@@ -590,12 +584,13 @@ class StartTargets(google.protobuf.message.Message):
         *,
         frame: global___Frame | None = ...,
         past_frame_id: builtins.int = ...,
+        past_capture_time_us: builtins.int = ...,
         selections: collections.abc.Iterable[global___Selection] | None = ...,
         restart: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["frame", b"frame", "past_frame_id", b"past_frame_id", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["frame", b"frame", "past_frame_id", b"past_frame_id", "restart", b"restart", "selections", b"selections", "source", b"source"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["frame", "past_frame_id"] | None: ...
+    def HasField(self, field_name: typing.Literal["frame", b"frame", "past_capture_time_us", b"past_capture_time_us", "past_frame_id", b"past_frame_id", "source", b"source"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "past_capture_time_us", b"past_capture_time_us", "past_frame_id", b"past_frame_id", "restart", b"restart", "selections", b"selections", "source", b"source"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["frame", "past_frame_id", "past_capture_time_us"] | None: ...
 
 global___StartTargets = StartTargets
 
@@ -639,17 +634,23 @@ class Point(google.protobuf.message.Message):
 
     X_FIELD_NUMBER: builtins.int
     Y_FIELD_NUMBER: builtins.int
+    RADIUS_FIELD_NUMBER: builtins.int
     x: builtins.float
     """To the right."""
     y: builtins.float
     """Downward."""
+    radius: builtins.float
+    """About half of the target's size, if that is known."""
     def __init__(
         self,
         *,
         x: builtins.float = ...,
         y: builtins.float = ...,
+        radius: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["x", b"x", "y", b"y"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_radius", b"_radius", "radius", b"radius"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_radius", b"_radius", "radius", b"radius", "x", b"x", "y", b"y"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_radius", b"_radius"]) -> typing.Literal["radius"] | None: ...
 
 global___Point = Point
 
@@ -711,6 +712,8 @@ class FrameResult(google.protobuf.message.Message):
     DECODE_US_FIELD_NUMBER: builtins.int
     TRACK_US_FIELD_NUMBER: builtins.int
     NO_PICTURE_FIELD_NUMBER: builtins.int
+    WIDTH_FIELD_NUMBER: builtins.int
+    HEIGHT_FIELD_NUMBER: builtins.int
     frame_id: builtins.int
     """The frame's `id`."""
     capture_time_us: builtins.int
@@ -725,6 +728,10 @@ class FrameResult(google.protobuf.message.Message):
     """Microseconds spent locating its targets. On a GPU, this is the time of the whole batch."""
     no_picture: builtins.bool
     """The video gave no picture, as when it waits for a key frame. Each box is the last one known, and none is TRACKING."""
+    width: builtins.int
+    """Pixels in a row of the picture. 0 until there has been one."""
+    height: builtins.int
+    """Rows of the picture."""
     @property
     def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Observation]:
         """Every target of the session, those that an operator added in the console included."""
@@ -740,9 +747,11 @@ class FrameResult(google.protobuf.message.Message):
         decode_us: builtins.int = ...,
         track_us: builtins.int = ...,
         no_picture: builtins.bool = ...,
+        width: builtins.int = ...,
+        height: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "decode_us", b"decode_us", "dropped_frames", b"dropped_frames", "frame_id", b"frame_id", "no_picture", b"no_picture", "queue_us", b"queue_us", "targets", b"targets", "track_us", b"track_us"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_capture_time_us", b"_capture_time_us", "capture_time_us", b"capture_time_us", "decode_us", b"decode_us", "dropped_frames", b"dropped_frames", "frame_id", b"frame_id", "height", b"height", "no_picture", b"no_picture", "queue_us", b"queue_us", "targets", b"targets", "track_us", b"track_us", "width", b"width"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_capture_time_us", b"_capture_time_us"]) -> typing.Literal["capture_time_us"] | None: ...
 
 global___FrameResult = FrameResult
@@ -904,6 +913,7 @@ class Session(google.protobuf.message.Message):
     AGE_SECONDS_FIELD_NUMBER: builtins.int
     CONNECTED_FIELD_NUMBER: builtins.int
     LATENCY_US_FIELD_NUMBER: builtins.int
+    CONSOLE_URL_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Made from the session's secret, or chosen by the server if it has none."""
     tracker: builtins.str
@@ -928,6 +938,8 @@ class Session(google.protobuf.message.Message):
     """False while the session waits to be resumed."""
     latency_us: builtins.int
     """Microseconds from a frame's arrival to its result, averaged over recent frames."""
+    console_url: builtins.str
+    """The address of this server's console, as the server has bound it."""
     @property
     def options(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Every option of the tracker, with its value as text."""
@@ -953,8 +965,9 @@ class Session(google.protobuf.message.Message):
         age_seconds: builtins.float = ...,
         connected: builtins.bool = ...,
         latency_us: builtins.int = ...,
+        console_url: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["age_seconds", b"age_seconds", "cg_iterations", b"cg_iterations", "connected", b"connected", "device", b"device", "dropped_frames", b"dropped_frames", "fps", b"fps", "frames", b"frames", "id", b"id", "latency_us", b"latency_us", "live", b"live", "options", b"options", "targets", b"targets", "tracker", b"tracker", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["age_seconds", b"age_seconds", "cg_iterations", b"cg_iterations", "connected", b"connected", "console_url", b"console_url", "device", b"device", "dropped_frames", b"dropped_frames", "fps", b"fps", "frames", b"frames", "id", b"id", "latency_us", b"latency_us", "live", b"live", "options", b"options", "targets", b"targets", "tracker", b"tracker", "worker", b"worker"]) -> None: ...
 
 global___Session = Session
 
