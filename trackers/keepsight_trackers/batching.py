@@ -1,7 +1,7 @@
 """Running a stage on many targets at once: the path of a GPU, which also runs on a CPU."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from keepsight_trackers.algorithm import View
 from keepsight_trackers.graphs import Graphs
-from keepsight_trackers.pool import SCRATCH, Batch, Pool, Row
+from keepsight_trackers.pool import SCRATCH, Batch, Pool, PoolRow
 from keepsight_trackers.stages import Prepare, Runner, Stage, T, no_inputs
 
 BATCH_SIZES = (1, 4, 16, 64)
@@ -24,6 +24,8 @@ _cutters = ThreadPoolExecutor(CUTTERS, "cutter")
 class BatchedRunner(Runner):
     """Keeps its targets in one pool. Patches are cut by threads into pinned memory, and a stage is read back once."""
 
+    batched = True
+
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._pool = Pool()
@@ -31,13 +33,23 @@ class BatchedRunner(Runner):
         self._sizes = list(BATCH_SIZES)
 
     @torch.inference_mode()
-    def new_row(self) -> Row:
+    def new_row(self) -> PoolRow:
         if self._pool.full:
             # The old fields and graphs are still held while the new fields are made, so a growth that succeeds leaves
             # room to record the graphs again.
             self._pool.grow(self._forget_graphs)
             self._sizes = list(BATCH_SIZES)
-        return self._pool.take()
+        return self._pool.take(self)
+
+    def read(self, row: PoolRow) -> dict[str, NDArray[Any]]:
+        return {name: field[row.index].numpy(force=True) for name, field in self._pool.fields.items()}
+
+    @torch.inference_mode()
+    def write(self, row: PoolRow, fields: Mapping[str, NDArray[Any]]) -> None:
+        batch = Batch(self._pool, torch.tensor([row.index], device=self.device))
+        for name, field in fields.items():
+            batch[name] = torch.from_numpy(field)[None].to(self.device)
+        batch.commit()
 
     @torch.inference_mode()
     def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:

@@ -6,16 +6,18 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from keepsight_trackers.stages import Row, Runner
+
 SCRATCH = 0
 """The row that pads a batch. It belongs to no target, and holds rubbish."""
 FIRST_CAPACITY = 8
 
 
-class Row:
+class PoolRow(Row):
     """A target's place in a pool, which is free again once this is dropped."""
 
-    def __init__(self, index: int) -> None:
-        self.index = index
+    def __init__(self, runner: Runner, index: int) -> None:
+        self.runner, self.index = runner, index
 
 
 class Pool:
@@ -31,9 +33,9 @@ class Pool:
         """Whether the pool must grow before it can give another row."""
         return not self._free
 
-    def take(self) -> Row:
+    def take(self, runner: Runner) -> PoolRow:
         """A free row."""
-        row = Row(self._free.pop())
+        row = PoolRow(runner, self._free.pop())
         weakref.finalize(row, self._free.append, row.index)
         return row
 
