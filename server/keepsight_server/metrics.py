@@ -1,5 +1,8 @@
 """Every metric of the server. Label values come from fixed lists, never from a client."""
 
+import itertools
+import math
+
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from keepsight import wire
@@ -25,6 +28,15 @@ FPS = Gauge("keepsight_fps", "Frames tracked a second, over the last few seconds
 SESSIONS = Gauge("keepsight_sessions", "Open sessions.")
 TARGETS = Gauge("keepsight_targets", "Targets being followed.", ["state"])
 WORKERS = Gauge("keepsight_workers", "Workers that are ready.")
+DETACHED_SESSIONS = Gauge("keepsight_detached_sessions", "Sessions that wait for their client to come back.")
+BUFFERED_BYTES = Gauge("keepsight_buffered_bytes", "Bytes of frames held for all sessions.")
+RESUMES = Counter("keepsight_resumes", "Sessions taken up again, by where their targets came from.", ["source"])
+SNAPSHOTS_REFUSED = Counter("keepsight_snapshots_refused", "Stored snapshots that could not be opened.")
+SNAPSHOT_BYTES = Counter("keepsight_snapshot_bytes", "Bytes of snapshots stored.")
+STORE_OPERATIONS = Counter("keepsight_store_operations", "Uses of the store.", ["operation", "outcome"])
+STORE_TIME = Histogram("keepsight_store_seconds", "Time that a use of the store took.", buckets=_BUCKETS)
+STORE_UP = Gauge("keepsight_store_up", "1 while the store answers, 0 while it does not, and NaN with no store.")
+STORE_UP.set(math.nan)
 
 _ERROR_LABELS = {
     kind: pb.ErrorReason.Name(reason).removeprefix("ERROR_REASON_").lower()
@@ -39,11 +51,17 @@ for _counter, _values in (
     (CG_ITERATIONS, TRACKERS),
     (DROPPED, ("client", "server")),
     (ERRORS, _ERROR_LABELS.values()),
-    (SESSIONS_ENDED, ("closed", "deleted", "expired", "worker_lost", "shutdown", "failed")),
+    (
+        SESSIONS_ENDED,
+        ("closed", "disconnected", "deleted", "expired", "replaced", "moved", "worker_lost", "shutdown", "failed"),
+    ),
     (WORKER_RESTARTS, ("died", "hung")),
+    (RESUMES, ("memory", "snapshot", "restart")),
 ):
     for _value in _values:
         _counter.labels(_value)
+for _labels in itertools.product(("save", "load", "forget"), ("done", "missed", "failed")):
+    STORE_OPERATIONS.labels(*_labels)
 
 
 class TrackerMetrics:
