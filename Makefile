@@ -8,8 +8,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/keepsight demo
 
+# Tests that need an outside program skip without it. .ci/run installs some of those in these two folders.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	PATH="$$PATH:$(CURDIR)/.venv-tools/bin:$(CURDIR)/.venv-linters/bin:/usr/sbin" $(BIN)/pytest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
