@@ -11,7 +11,8 @@ from av.video.stream import VideoStream
 
 from keepsight.drawing import draw_targets
 from keepsight.errors import KeepsightError
-from keepsight.sources import Picture, Pixels
+from keepsight.images import BgrConverter, Pixels
+from keepsight.playback import Picture
 from keepsight.values import Observation
 
 _TICK = Fraction(1, 90_000)
@@ -27,14 +28,16 @@ class VideoWriter:
         self._stream: VideoStream | None = None
         self._size = 0, 0
         self._ticks = -1
+        self._to_bgr = BgrConverter()
 
     def write(self, picture: Picture, targets: Mapping[int, Observation]) -> None:
-        """Add a frame. The targets are drawn on the picture itself."""
-        draw_targets(picture.image, targets)
+        """Add a frame. The targets are drawn on the picture itself, if that is BGR."""
+        image = self._to_bgr(picture.image)
+        draw_targets(image, targets)
         if self._stream is None:
-            self._size = picture.image.shape[1], picture.image.shape[0]
+            self._size = image.shape[1], image.shape[0]
             self._stream = self._add_stream(*self._size)
-        frame = av.VideoFrame.from_numpy_buffer(self._planes(picture.image), "yuv420p")
+        frame = av.VideoFrame.from_numpy_buffer(self._planes(image), "yuv420p")
         self._ticks = max(round(picture.time_us / _TICK / 1_000_000), self._ticks + 1)
         frame.pts, frame.time_base = self._ticks, _TICK
         self._encode(self._stream, frame)

@@ -1,85 +1,162 @@
 """From a frame's bytes to its pixels. Sizes are checked before any memory is taken."""
 
-import math
-import struct
+import pickle
+from collections import deque
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import cv2
+import av
 import numpy as np
-import simplejpeg
+from av.video.codeccontext import VideoCodecContext
+from av.video.reformatter import ColorRange
 
+from keepsight.encoding import CODECS, FORMATS
 from keepsight.errors import BadFrameError
-from keepsight_server.messages import Picture
-from keepsight_trackers.frame import Pixels
+from keepsight.image_files import decode_file
+from keepsight.images import PixelFormat, RawImage
+from keepsight.packets import Codec, Packet
+from keepsight.v1 import tracking_pb2 as pb
 
-MAX_PIXELS = 1 << 26
-"""Twice as many as 8K has."""
-_JPEG = b"\xff\xd8"
-_PNG = b"\x89PNG\r\n\x1a\n"
+Tag = TypeVar("Tag")
 
-
-def decode(picture: Picture) -> Pixels:
-    """Raw pixels as they are, or a file's as `cv2.imdecode` gives them. Raises `BadFrameError`."""
-    data = bytes(picture.data)
-    if picture.shape is not None:
-        return _raw(data, picture.shape)
-    if data.startswith(_JPEG):
-        return _jpeg(data)
-    if data.startswith(_PNG):
-        return _png(data)
-    raise BadFrameError(f"the frame's {len(data):,} bytes are neither a JPEG nor a PNG")
+MAX_VIDEO_SIZE = 8192, 4352
+"""The largest picture of the highest level of either codec. A decoder may keep 16 of them."""
+MAX_HELD = 64
+"""More packets than any stream reorders."""
 
 
-def _raw(data: bytes, shape: tuple[int, int, int]) -> Pixels:
-    height, width, channels = shape
-    _check_size(width, height)
-    if len(data) != math.prod(shape):
-        size = f"{width} x {height} x {channels}"
-        raise BadFrameError(f"a raw {size} frame takes {math.prod(shape):,} bytes; got {len(data):,}")
-    return np.frombuffer(data, np.uint8).reshape(shape)
+class Picture(NamedTuple):
+    """A frame as it arrived: raw pixels if it has a `format`, a packet if it has a `codec`, and else an image file."""
+
+    data: bytes
+    format: PixelFormat | None = None
+    width: int = 0
+    height: int = 0
+    stride: int = 0
+    full_range: bool = False
+    codec: Codec | None = None
+
+    @property
+    def is_packet(self) -> bool:
+        """Whether it needs its session's `VideoDecoder`."""
+        return self.codec is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Picture, (pickle.PickleBuffer(self.data), *self[1:])  # keeps the data from being copied into the pickle
 
 
-def _jpeg(data: bytes) -> Pixels:
-    # simplejpeg is the faster, and refuses damage that OpenCV would paint over.
-    try:
-        height, width, _, _ = simplejpeg.decode_jpeg_header(data)
-        _check_size(width, height)
-        image: Pixels = simplejpeg.decode_jpeg(data, "BGR")
-    except BadFrameError:
-        raise
-    except (ValueError, KeyError) as error:
-        raise BadFrameError(f"the JPEG is damaged: {error}") from None
-    return _opencv(data, "JPEG") if _is_turned(data) else image
+def pictures_of(frame: pb.Frame) -> list[Picture]:
+    """A frame's one image, or its packets, with no pixel work. Raises `BadFrameError`."""
+    if frame.HasField("video"):
+        if frame.video.codec not in CODECS:
+            raise BadFrameError(f"a video's codec must be H264 or H265; got codec number {frame.video.codec}")
+        return [Picture(data, codec=CODECS[frame.video.codec]) for data in frame.video.packets]
+    if not frame.HasField("raw"):
+        return [Picture(frame.encoded)]
+    raw = frame.raw
+    if raw.format not in FORMATS:
+        names = ", ".join(FORMATS.values()).upper()
+        raise BadFrameError(f"a raw frame's format must be one of {names}; got format number {raw.format}")
+    return [Picture(raw.data, FORMATS[raw.format], raw.width, raw.height, raw.stride, raw.full_range)]
 
 
-def _is_turned(jpeg: bytes) -> bool:
-    """Whether there is an EXIF orientation other than upright, which only OpenCV applies."""
-    start = jpeg.find(b"Exif\0\0", 0, 1024) + 6
-    if start < 6:
-        return False
-    order = "<" if jpeg[start : start + 2] == b"II" else ">"
-    entry = struct.pack(f"{order}HHI", 0x0112, 3, 1)  # the tag, its type and its count
-    at = jpeg.find(entry, start, start + (1 << 16))
-    return at > 0 and not jpeg.startswith(struct.pack(f"{order}H", 1), at + len(entry))
+def decode(picture: Picture) -> RawImage:
+    """The pixels of a raw frame or an image file. Raises `BadFrameError`."""
+    if hasattr(picture, "shape"):  # TEMPORARY
+        h, w, c = picture.shape or (0, 0, 0)
+        picture = Picture(picture.data, {0: None, 1: "gray", 3: "bgr", 4: "bgra"}[c], w, h)
+    if picture.format is None:
+        return RawImage(decode_file(bytes(picture.data)))
+    return RawImage.from_buffer(
+        picture.data, picture.width, picture.height, picture.format, picture.stride, full_range=picture.full_range
+    )
 
 
-def _png(data: bytes) -> Pixels:
-    if data[12:16] != b"IHDR" or len(data) < 24:
-        raise BadFrameError("the PNG is damaged: it has no header")
-    _check_size(*struct.unpack_from(">II", data, 16))
-    return _opencv(data, "PNG")
+class VideoDecoder(Generic[Tag]):
+    """One session's H.264 or H.265. Its pictures stay as the decoder left them, in I420."""
+
+    def __init__(self) -> None:
+        self._codec: Codec | None = None
+        self._context: VideoCodecContext
+        self._started = False
+        self._count = 0
+        self._tags: dict[int, Tag] = {}
+        """Of the packets whose pictures have not come out, by their count."""
+        self._ready: deque[av.VideoFrame] = deque()
+
+    def feed(self, picture: Picture, tag: Tag) -> tuple[RawImage, Tag] | None:
+        """Take a packet, and give the next picture with the tag of the packet that it came in. Raises `BadFrameError`.
+
+        That is this very packet, unless the stream has B-frames. None means that no picture is due yet.
+        """
+        assert picture.codec
+        packet = Packet(picture.data, picture.codec)
+        if packet.codec != self._codec:
+            self._open(packet.codec)
+        try:
+            if not packet.data:
+                self._ready += self._drain()
+                self._started = False
+            elif packet.has_picture:
+                self._take(packet, tag)
+            else:
+                with suppress(av.FFmpegError):  # FFmpeg keeps the headers, and then complains of finding no picture
+                    self._ready += self._context.decode(av.Packet(packet.data))
+        except av.FFmpegError:
+            too_large = "declares more than {} x {} pixels".format(*MAX_VIDEO_SIZE)
+            raise BadFrameError(f"the {packet.codec} packet is damaged, lacks parameter sets or {too_large}") from None
+        return self._next()
+
+    def skip_to_key(self) -> None:
+        """Packets were lost, so refuse those that come before the next key frame."""
+        if self._codec:
+            self._context.flush_buffers()
+        self._started = False
+        self._ready.clear()
+        self._tags.clear()
+
+    def _open(self, codec: Codec) -> None:
+        self._codec = codec
+        self._context = av.CodecContext.create("h264" if codec == "h264" else "hevc", "r")
+        self._context.options = {"max_pixels": str(MAX_VIDEO_SIZE[0] * MAX_VIDEO_SIZE[1])}
+        self._context.thread_count = 1  # a worker has one core, and each further thread would hold a picture back
+        self._context.open()
+        self.skip_to_key()
+
+    def _take(self, packet: Packet, tag: Tag) -> None:
+        if not (self._started or packet.key):
+            raise BadFrameError(f"the {packet.codec} stream is waiting for a key frame")
+        self._count += 1
+        self._tags[self._count] = tag
+        self._tags.pop(self._count - MAX_HELD, None)
+        unit = av.Packet(packet.data)
+        unit.pts = self._count
+        self._ready += self._context.decode(unit)
+        if not self._started and not self._ready:
+            # Targets start on a stream's first picture, so it is forced out. Later ones need it decoded again.
+            self._ready += self._drain()
+            self._ready += self._context.decode(unit)
+        self._started = True
+
+    def _drain(self) -> list[av.VideoFrame]:
+        try:
+            return self._context.decode(None)
+        finally:
+            self._context.flush_buffers()
+
+    def _next(self) -> tuple[RawImage, Tag] | None:
+        while self._ready:
+            frame = self._ready.popleft()
+            if frame.pts in self._tags:
+                tag = self._tags.pop(frame.pts)
+                if frame.is_corrupt:
+                    raise BadFrameError(f"part of the {self._codec} picture is damaged or missing")
+                return _planes_of(frame), tag
+        return None
 
 
-def _opencv(data: bytes, kind: str) -> Pixels:
-    # ANYDEPTH keeps 16-bit pixels, so that they are refused by name rather than cut to their top byte.
-    try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise BadFrameError(f"the {kind} is damaged")
-    return np.asarray(image)
-
-
-def _check_size(width: int, height: int) -> None:
-    if not 0 < width * height <= MAX_PIXELS:
-        raise BadFrameError(f"a frame must have 1 to {MAX_PIXELS:,} pixels; got {width} x {height}")
+def _planes_of(frame: av.VideoFrame) -> RawImage:
+    if frame.format.name not in ("yuv420p", "yuvj420p"):  # 10-bit, 4:2:2 and the like
+        frame = frame.reformat(format="yuv420p")
+    planes = [np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
+    return RawImage(planes, "i420", full_range=frame.color_range == ColorRange.JPEG)

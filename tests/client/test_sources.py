@@ -54,7 +54,7 @@ def test_a_rotation_tag_is_honoured(tmp_path, matrix, shown):
     a, b, c, d = (value << 16 for value in matrix)
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
     (tmp_path / "turned.mp4").write_bytes(data)
-    for turned, stored in zip(read(tmp_path / "turned.mp4"), read(plain), strict=True):
+    for turned, stored in zip(read(tmp_path / "turned.mp4", packets=True), read(plain), strict=True):
         assert np.array_equal(turned.image, shown(stored.image))
 
 
@@ -91,9 +91,51 @@ def test_damage_is_read_past_and_then_reported(tmp_path):
         read(path, threaded=False)
 
 
-def test_sixteen_bit_images_are_refused_by_name(tmp_path):
-    with pytest.raises(BadFrameError, match="uint16"):
-        read(write_images(tmp_path, [np.full((4, 4), 8000, np.uint16)]))
+@pytest.mark.parametrize("name", ["1.png", "1.tiff", "1.pgm", "clip.mkv"])
+def test_sixteen_bit_footage_keeps_its_levels(tmp_path, name):
+    thermal = scene_frames()[0][..., 1].astype(np.uint16) + 8000
+    if name == "clip.mkv":
+        with av.open(str(tmp_path / name), "w") as container:
+            stream = container.add_stream("ffv1", 30, width=480, height=270, pix_fmt="gray16le")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(thermal, "gray16le")) + stream.encode())
+    else:
+        cv2.imwrite(str(tmp_path / name), thermal)
+    [picture] = read(tmp_path)
+    assert np.array_equal(picture.image, thermal)
+
+
+def test_an_image_of_floats_is_refused_by_name(tmp_path):
+    with pytest.raises(BadFrameError, match=r"1\.tiff.*float32"):
+        read(write_images(tmp_path, [np.zeros((4, 4), np.float32)], "{}.tiff"))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_an_image_with_bytes_missing_inside_is_named_in_one_line(tmp_path, suffix, capfd):
+    path = write_images(tmp_path, scene_frames()[:2], "{}" + suffix) / f"2{suffix}"
+    path.write_bytes(path.read_bytes()[:5000] + path.read_bytes()[7000:])
+    with pytest.raises(BadFrameError, match=rf"2\{suffix}: the \w+ is damaged"):
+        read(tmp_path)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".h264"])
+def test_forwarded_packets_are_the_files_own_pictures_at_their_times(tmp_path, suffix):
+    path = write_video(tmp_path / f"clip{suffix}", scene_frames(), rate=10)
+    decoder = av.CodecContext.create("h264", "r")
+    for forwarded, decoded in zip(read(path, packets=True), read(path), strict=True):
+        [frame] = decoder.decode(av.Packet(forwarded.image.data))
+        assert np.array_equal(frame.to_ndarray(format="bgr24"), decoded.image)
+        assert forwarded.time_us == decoded.time_us
+
+
+@pytest.mark.parametrize(("codec", "options"), [("libx264", {"bf": "2", "preset": "superfast"}), ("mpeg4", {})])
+def test_b_frames_and_other_codecs_are_decoded_rather_than_forwarded(tmp_path, codec, options):
+    with av.open(str(tmp_path / "clip.mp4"), "w") as container:
+        stream = container.add_stream(codec, 30, options, width=480, height=270)
+        for image in scene_frames()[:6]:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
+        container.mux(stream.encode())
+    assert [picture.image.shape for picture in read(tmp_path / "clip.mp4", packets=True)] == [(270, 480, 3)] * 6
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import contextlib
-import struct
+import functools
+import pickle
 
 import cv2
 import numpy as np
@@ -8,59 +9,138 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keepsight import BadFrameError
-from keepsight_server.decoding import decode
-from keepsight_server.messages import Picture
-from tests.serving import FRAMES, encode
+from keepsight.encoding import is_key, write_image
+from keepsight.packets import Packet
+from keepsight.scene import Scene
+from keepsight.v1 import tracking_pb2 as pb
+from keepsight_server import decoding
+from keepsight_server.decoding import Picture, VideoDecoder, decode, pictures_of
+from tests.video import encode_packets
 
-IMAGE = FRAMES[0][:91, :123]
-JPEG, PNG = encode(IMAGE), encode(IMAGE, ".png")
-
-
-def with_orientation(order, orientation):
-    tiff = (b"II" if order == "<" else b"MM") + struct.pack(
-        f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, orientation, 0, 0
-    )
-    return JPEG[:2] + b"\xff\xe1" + struct.pack(">H", len(tiff) + 8) + b"Exif\0\0" + tiff + JPEG[2:]
+FRAMES = list(Scene(200, 116, frames=60))[::4]
+CODECS = pytest.mark.parametrize("codec", ["h264", "h265"])
 
 
-FILES = {
-    "jpeg": JPEG,
-    "png": PNG,
-    "gray jpeg": encode(IMAGE[..., 0]),
-    "progressive": cv2.imencode(".jpg", IMAGE, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1].tobytes(),
-    "upright": with_orientation("<", 1),
-    "turned": with_orientation("<", 6),
-    "upside down, big-endian": with_orientation(">", 3),
-}
+@functools.cache
+def stream(codec, settings="bframes=0", pixel_format="yuv420p"):
+    return [Picture(packet.data, codec=codec) for packet in encode_packets(FRAMES, codec, settings, pixel_format)]
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_files_decode_to_opencvs_pixels(name):
-    reference = cv2.imdecode(np.frombuffer(FILES[name], np.uint8), cv2.IMREAD_COLOR)
-    assert np.array_equal(decode(Picture(FILES[name])), reference)
+def number_of(image):
+    """Which of FRAMES this is."""
+    errors = [cv2.absdiff(image.to_bgr(), frame).mean() for frame in FRAMES]
+    assert min(errors) < 4
+    return int(np.argmin(errors))
 
 
-def test_a_header_that_claims_too_many_pixels_is_refused():
-    size_at = JPEG.index(b"\xff\xc0") + 5
-    jpeg = JPEG[:size_at] + struct.pack(">HH", 30_000, 30_000) + JPEG[size_at + 4 :]
-    png = PNG[:16] + struct.pack(">II", 30_000, 30_000) + PNG[24:]
-    for picture in (Picture(jpeg), Picture(png), Picture(b"", (30_000, 30_000, 3))):
-        with pytest.raises(BadFrameError, match="30000 x 30000"):
-            decode(picture)
+def numbers_from(decoder, pictures):
+    return [number_of(decoder.feed(picture, None)[0]) for picture in pictures]
 
 
-@pytest.mark.parametrize("data", [JPEG[:-500], JPEG[:900] + JPEG[1400:], JPEG[:2], PNG[:-500], PNG[:20]], ids=len)
-def test_missing_bytes_are_refused(data):
+def test_a_raw_frame_keeps_its_stride_and_range_on_the_way_to_a_worker():
+    rows = np.random.default_rng(0).integers(0, 256, (9, 16), np.uint8)
+    raw = pb.RawImage(width=10, height=6, format=pb.PIXEL_FORMAT_NV12, data=rows.tobytes(), stride=16, full_range=True)
+    [picture] = pictures_of(pb.Frame(raw=raw))
+    image = decode(pickle.loads(pickle.dumps(picture, protocol=5)))
+    assert image.full_range
+    assert np.array_equal(image.planes[0], rows[:6, :10])
+    assert np.array_equal(image.planes[1].reshape(3, 10), rows[6:, :10])
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (pb.Frame(), "neither a JPEG nor a PNG"),
+        (pb.Frame(raw=pb.RawImage(width=1, height=1, data=b"1")), "format number 0"),
+        (pb.Frame(raw=pb.RawImage(width=30_000, height=30_000, format=pb.PIXEL_FORMAT_BGR)), "30000 x 30000"),
+        (pb.Frame(raw=pb.RawImage(width=5, height=4, format=pb.PIXEL_FORMAT_BGR, data=bytes(59))), "60 bytes; got 59"),
+        (pb.Frame(video=pb.Video(packets=[b"\0\0\1"])), "codec number 0"),
+    ],
+)
+def test_a_malformed_frame_is_refused(frame, cause):
+    with pytest.raises(BadFrameError, match=cause):
+        decode(*pictures_of(frame))
+
+
+@CODECS
+def test_packets_cross_the_wire_untouched_and_key_frames_are_known(codec):
+    frame = pb.Frame()
+    for picture in stream(codec):
+        write_image(frame, Packet(picture.data, codec), jpeg=True)
+    assert pictures_of(frame) == stream(codec)
+    frame.video.packets.append(b"junk")
+    assert [index for index in range(len(FRAMES) + 1) if is_key(frame.video, index)] == [0, 10]
+
+
+@pytest.mark.parametrize(
+    ("codec", "pixel_format"),
+    [("h264", "yuv420p"), ("h264", "yuvj420p"), ("h264", "yuv422p"), ("h265", "yuv420p"), ("h265", "yuv420p10le")],
+)
+def test_each_packet_gives_its_own_picture_at_once(codec, pixel_format):
+    decoder = VideoDecoder()
+    found = [decoder.feed(picture, tag) for tag, picture in enumerate(stream(codec, pixel_format=pixel_format))]
+    assert [(number_of(image), tag) for image, tag in found] == [(index, index) for index in range(len(FRAMES))]
+
+
+@CODECS
+def test_b_frames_come_out_in_order_with_the_first_at_once_and_the_last_on_empty_packets(codec):
+    decoder, pictures = VideoDecoder(), stream(codec, "bframes=2:b-adapt=0") + [Picture(b"", codec=codec)] * 4
+    found = [decoder.feed(picture, tag) for tag, picture in enumerate(pictures)]
+    assert found[0][1] == 0
+    assert [number_of(each[0]) for each in found if each] == list(range(len(FRAMES)))
+    tags = [each[1] for each in found if each]
+    assert tags != sorted(tags) == list(range(len(FRAMES)))
+
+
+@CODECS
+@pytest.mark.parametrize("lost_packets", [False, True])
+def test_decoding_starts_and_starts_again_at_a_key_frame(codec, lost_packets):
+    decoder, pictures = VideoDecoder(), stream(codec)
+    if lost_packets:
+        assert numbers_from(decoder, pictures[:3]) == [0, 1, 2]
+        decoder.skip_to_key()
+    with pytest.raises(BadFrameError, match="waiting for a key frame"):
+        decoder.feed(pictures[9], None)
+    assert numbers_from(decoder, pictures[10:]) == [10, 11, 12, 13, 14]
+
+
+@pytest.mark.parametrize(("codec", "first_slice"), [("h264", b"\0\0\1\x65"), ("h265", b"\0\0\1\x28")])
+def test_parameter_sets_may_come_in_a_packet_of_their_own(codec, first_slice):
+    decoder, (first, second, *_) = VideoDecoder(), stream(codec)
+    at = first.data.index(first_slice)
+    assert decoder.feed(first._replace(data=first.data[:at]), None) is None
+    assert numbers_from(decoder, [first._replace(data=first.data[at:]), second]) == [0, 1]
+
+
+def test_the_codec_and_the_size_may_change():
+    decoder = VideoDecoder()
+    [small] = encode_packets([FRAMES[0][:48, :64].copy()])
+    pictures = [stream("h265")[0], stream("h264")[0], Picture(small.data, codec="h264")]
+    assert [decoder.feed(picture, None)[0].size for picture in pictures] == [(200, 116), (200, 116), (64, 48)]
+
+
+def test_an_h264_packet_cut_short_is_refused_and_the_stream_heals():
+    decoder, pictures = VideoDecoder(), stream("h264")
+    numbers_from(decoder, pictures[:9])
     with pytest.raises(BadFrameError, match="damaged"):
-        decode(Picture(data))
+        decoder.feed(pictures[9]._replace(data=pictures[9].data[: len(pictures[9].data) // 2]), None)
+    assert numbers_from(decoder, pictures[10:12]) == [10, 11]
 
 
-def test_raw_pixels_must_fill_their_shape():
-    with pytest.raises(BadFrameError, match="takes 60 bytes; got 59"):
-        decode(Picture(bytes(59), (4, 5, 3)))
+@CODECS
+def test_a_stream_that_declares_too_many_pixels_is_refused(codec, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_VIDEO_SIZE", (160, 120))
+    with pytest.raises(BadFrameError, match="160 x 120"):
+        VideoDecoder().feed(stream(codec)[0], None)
 
 
-@given(st.sampled_from(list(FILES.values())), st.integers(0, 700), st.binary(min_size=1, max_size=8))
-def test_any_damage_gives_a_picture_or_a_refusal(data, at, noise):
-    with contextlib.suppress(BadFrameError):
-        assert decode(Picture(data[:at] + noise + data[at + len(noise) :])).ndim == 3
+@CODECS
+@given(st.integers(0, 2), st.integers(0, 120), st.binary(min_size=1, max_size=8))
+def test_any_damage_gives_a_picture_or_a_refusal_until_the_next_key_frame(codec, index, at, noise):
+    decoder, pictures = VideoDecoder(), stream(codec)[:3]
+    data = pictures[index].data
+    pictures[index] = Picture(data[:at] + noise + data[at + len(noise) :], codec=codec)
+    for picture in pictures:
+        with contextlib.suppress(BadFrameError):
+            decoder.feed(picture, None)
+    assert numbers_from(decoder, stream(codec)[10:12]) == [10, 11]

@@ -4,40 +4,43 @@ import math
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from keepsight.errors import BadBoxError, BadFrameError
-from keepsight.values import Box
+from keepsight.errors import BadBoxError
+from keepsight.images import Array, Colour, RawImage
+from keepsight.images import Pixels as Pixels
+from keepsight.thermal import Levels
+from keepsight.values import Box, Point
+from keepsight_trackers.pointing import estimate_box
 
-Pixels = NDArray[np.uint8]
-
-MAX_SIDE = 16_384
 MIN_TARGET_SIDE = 4
-_CONVERSIONS = {
-    (1, 3): cv2.COLOR_GRAY2BGR,
-    (4, 3): cv2.COLOR_BGRA2BGR,
-    (3, 1): cv2.COLOR_BGR2GRAY,
-    (4, 1): cv2.COLOR_BGRA2GRAY,
-}
 
 
 class Frame:
-    """A gray, BGR or BGRA picture of bytes, and when it was taken. Raises `BadFrameError` for anything else."""
+    """A picture in any format, and when it was taken. Raises `BadFrameError` for an array that is not a picture.
 
-    def __init__(self, image: Pixels, time_us: int = 0) -> None:
-        if not isinstance(image, np.ndarray):
-            raise BadFrameError(f"a frame must be a numpy array; got {type(image).__name__}")
-        if image.dtype != np.uint8:
-            raise BadFrameError(f"a frame's pixels must be uint8; got {image.dtype}")
-        if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise BadFrameError(f"a frame must be height x width, with 1, 3 or 4 channels; got shape {image.shape}")
-        self.height, self.width = image.shape[:2]
-        if not (0 < self.width <= MAX_SIDE and 0 < self.height <= MAX_SIDE):
-            raise BadFrameError(f"a frame's sides must be 1 to {MAX_SIDE} pixels; got {self.width} x {self.height}")
+    For 16-bit pixels, give each frame of a stream the `levels` of the one before.
+    """
+
+    def __init__(self, image: Array | RawImage, time_us: int = 0, levels: Levels | None = None) -> None:
+        self.image = RawImage.of(image)
+        self.width, self.height = self.image.size
         self.time_us = time_us
-        self._channels = image.shape[2] if image.ndim == 3 else 1
-        # OpenCV takes padded rows as they are, but would copy any other layout once per patch.
-        self._image = image if image[0].flags.c_contiguous and image.strides[0] > 0 else np.ascontiguousarray(image)
+        self.levels = self.image.levels(levels)
+
+    def select(self, selection: Box | Point) -> Box:
+        """The box that a target starts from. Raises `BadBoxError` if none can."""
+        box = self.box_at(*selection) if isinstance(selection, Point) else selection
+        self.check(box)
+        return box
+
+    def box_at(self, x: float, y: float, radius: float | None = None) -> Box:
+        """The square of this radius around a point or, with no radius, the box of what the picture shows there."""
+        if not (0 <= x <= self.width and 0 <= y <= self.height):
+            raise BadBoxError(f"the point ({x:g}, {y:g}) lies outside the {self.width} x {self.height} frame")
+        if radius is None:
+            return estimate_box(self.image, self.levels, x, y)
+        side = max(2 * radius, MIN_TARGET_SIDE)
+        return Box.from_center(x, y, min(side, self.width), min(side, self.height))
 
     def check(self, box: Box) -> None:
         """Raise `BadBoxError` unless a target can start from this box."""
@@ -66,13 +69,21 @@ class Frame:
         most = min(self.width / box.width, self.height / box.height)
         return box.scaled(min(max(factor, min(least, 1)), max(most, 1)))
 
-    def patch(self, region: Box, width: int, height: int, channels: int = 3) -> Pixels:
-        """`region` resampled to (height, width, 3) BGR, or (height, width) gray. Border pixels are repeated."""
-        x_step, y_step = region.width / width, region.height / height
-        # OpenCV puts integer coordinates at pixel centres, and a box puts them at pixel corners.
-        to_frame = np.array([[x_step, 0, region.x + (x_step - 1) / 2], [0, y_step, region.y + (y_step - 1) / 2]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        patch = cv2.warpAffine(self._image, to_frame, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        if self._channels != channels:
-            patch = cv2.cvtColor(patch, _CONVERSIONS[self._channels, channels])
-        return np.asarray(patch, np.uint8)
+    def patch(self, region: Box, width: int, height: int, channels: int = 3, *, fill: Colour | None = None) -> Pixels:
+        """`region` resampled to (height, width, 3) BGR, or (height, width) gray.
+
+        What lies outside the frame is the BGR colour `fill` or, with none, a repeat of the border.
+        """
+        return self.image.sample(region, (width, height), self.levels, gray=channels == 1, fill=fill)
+
+    def preview(self, max_side: int) -> Pixels:
+        """The whole picture as BGR, shrunk if need be to fit in a square of this side."""
+        scale = max_side / max(self.width, self.height)
+        if scale >= 1:
+            return self.image.to_bgr(self.levels)
+        width, height = max(round(self.width * scale), 1), max(round(self.height * scale), 1)
+        whole = Box(0, 0, self.width, self.height)
+        if scale >= 0.5:
+            return self.patch(whole, width, height)
+        doubled = self.patch(whole, 2 * width, 2 * height)  # averaged, so that fine detail does not shimmer
+        return np.asarray(cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA), np.uint8)

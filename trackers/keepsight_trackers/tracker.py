@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from keepsight.errors import KeepsightError
-from keepsight.values import DEFAULT_FRAME_US, Box, Observation
-from keepsight_trackers.frame import Frame, Pixels
+from keepsight.images import Array, RawImage
+from keepsight.thermal import Levels
+from keepsight.values import DEFAULT_FRAME_US, Observation, Point, selection_of
+from keepsight_trackers.frame import Frame
 from keepsight_trackers.registry import DEFAULT_TRACKER, Config, configure
 
 if TYPE_CHECKING:
@@ -23,21 +25,24 @@ class Tracker:
         self._engine.load(config)
         self._track: Track | None = None
         self._time_us = 0
+        self._levels: Levels | None = None
 
-    def init(self, frame: Pixels, box: Iterable[float], capture_time_us: int = 0) -> Observation:
-        """Start on the target in `box` (x, y, width, height). Calling it again is a fresh start."""
-        self._track = self._engine.start(self.config, Frame(frame, capture_time_us), Box.of(box))
-        self._time_us = capture_time_us
+    def init(self, frame: Array | RawImage, box: Point | Iterable[float], capture_time_us: int = 0) -> Observation:
+        """Start on the target in a box (x, y, width, height) or at a point (x, y). Calling it again starts afresh."""
+        first = Frame(frame, capture_time_us)
+        self._track = self._engine.start(self.config, first, first.select(selection_of(box)))
+        self._time_us, self._levels = capture_time_us, first.levels
         return self._track.first
 
-    def update(self, frame: Pixels, capture_time_us: int | None = None) -> Observation:
+    def update(self, frame: Array | RawImage, capture_time_us: int | None = None) -> Observation:
         """Find the target in the next frame. With no capture time, a thirtieth of a second is taken to have passed."""
         if self._track is None:
             raise KeepsightError("call init(frame, box) before update(frame)")
         time_us = self._time_us + DEFAULT_FRAME_US if capture_time_us is None else capture_time_us
-        [seen] = self._engine.locate([(self._track, Frame(frame, time_us))])
+        latest = Frame(frame, time_us, self._levels)
+        [seen] = self._engine.locate([(self._track, latest)])
         self._engine.learn([self._track])
-        self._time_us = time_us
+        self._time_us, self._levels = time_us, latest.levels
         return seen
 
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from keepsight.errors import BadInputError
-from keepsight.sources import Pixels, list_images, open_source, read_image
+from keepsight.folders import list_images, read_image
+from keepsight.images import BgrConverter, Image, Pixels
+from keepsight.sources import open_source
 from keepsight.values import Box
 from keepsight_trackers.evaluation.truth import Boxes, count_lines, read_truth
 
@@ -47,7 +49,7 @@ class Sequence:
 
     def frames(self) -> Iterator[Pixels]:
         """One BGR frame for each box of `truth`."""
-        return map(read_image, self._images()) if self.footage.is_dir() else self._video_frames()
+        return map(BgrConverter(), map(read_image, self._images()) if self.footage.is_dir() else self._video_frames())
 
     def _images(self) -> list[Path]:
         images = list_images(self.footage)
@@ -61,7 +63,7 @@ class Sequence:
             raise self._mismatch(len(images))
         return chosen
 
-    def _video_frames(self) -> Iterator[Pixels]:
+    def _video_frames(self) -> Iterator[Image]:
         # A container's own count of frames is often missing or wrong, so they are counted as they come.
         count = 0
         with open_source(self.footage, threaded=False) as source:

@@ -1,0 +1,69 @@
+"""How a frame's picture travels: as it was given or, where the link is worth sparing, compressed."""
+
+from typing import get_args
+
+import cv2
+import numpy as np
+
+from keepsight.errors import BadFrameError
+from keepsight.images import Image, PixelFormat, RawImage
+from keepsight.packets import Codec, Packet
+from keepsight.v1 import tracking_pb2 as pb
+from keepsight.wire import MAX_FRAME_BYTES
+
+JPEG_QUALITY = 90
+FORMAT_NUMBERS = {name: pb.PixelFormat.Value(f"PIXEL_FORMAT_{name.upper()}") for name in get_args(PixelFormat)}
+CODEC_NUMBERS = {name: pb.Codec.Value(f"CODEC_{name.upper()}") for name in get_args(Codec)}
+FORMATS: dict[int, PixelFormat] = {number: name for name, number in FORMAT_NUMBERS.items()}
+CODECS: dict[int, Codec] = {number: name for name, number in CODEC_NUMBERS.items()}
+
+
+def write_image(message: pb.Frame, image: Image, *, jpeg: bool) -> None:
+    """Fill `message` in place, since copies cost. Pixels go raw unless `jpeg`. Raises `BadFrameError`."""
+    if isinstance(image, Packet):
+        _check_length(len(image.data))
+        message.video.codec = CODEC_NUMBERS[image.codec]
+        message.video.packets.append(image.data)
+    elif isinstance(image, bytes | bytearray | memoryview) or _is_file(image):
+        _check_length(memoryview(image).nbytes)  # type: ignore[arg-type]
+        message.encoded = bytes(image)  # type: ignore[arg-type]
+    elif jpeg:
+        message.encoded = _compressed(RawImage.of(image))
+    else:
+        _write_raw(message.raw, RawImage.of(image))
+
+
+def is_key(video: pb.Video, index: int) -> bool:
+    """Whether decoding can start at this packet. It cannot at a malformed one."""
+    try:
+        return Packet(video.packets[index], CODECS[video.codec]).key
+    except (BadFrameError, KeyError):
+        return False
+
+
+def _is_file(image: object) -> bool:
+    """Whether this is what `cv2.imencode` returns."""
+    return isinstance(image, np.ndarray) and image.ndim == 1 and image.dtype == np.uint8
+
+
+def _write_raw(message: pb.RawImage, image: RawImage) -> None:
+    _check_length(image.nbytes)
+    message.width, message.height = image.size
+    message.format, message.full_range = FORMAT_NUMBERS[image.format], image.full_range
+    message.data = b"".join(np.ascontiguousarray(plane, plane.dtype.newbyteorder("<")).data for plane in image.planes)
+
+
+def _compressed(image: RawImage) -> bytes:
+    """JPEG has only 8 bits, so 16 go as PNG."""
+    if image.is_16_bit:
+        data = cv2.imencode(".png", image.planes[0])[1]
+    else:
+        pixels = image.planes[0] if image.format == "gray" else image.to_bgr()
+        data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+    _check_length(data.size)
+    return data.tobytes()
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_FRAME_BYTES:
+        raise BadFrameError(f"a frame may take at most {MAX_FRAME_BYTES:,} bytes; got {length:,}")
