@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from keepsight.errors import (
+    AccessError,
     BadBoxError,
     BadFrameError,
     BadInputError,
@@ -15,14 +16,17 @@ from keepsight.errors import (
     UnavailableError,
     WeightsError,
 )
-from keepsight.values import Box, Observation, State, Velocity
+from keepsight.values import Box, Observation, Point, State, Velocity
 
 if TYPE_CHECKING:
     from keepsight.aio import AsyncClient, AsyncSession
     from keepsight.client import Client, Session
-    from keepsight.records import Result, SessionInfo, Target, TrackerInfo
+    from keepsight.images import RawImage
+    from keepsight.packets import Packet
+    from keepsight.records import Past, Recovery, Result, SessionInfo, Target, TrackerInfo
 
 __all__ = [
+    "AccessError",
     "AsyncClient",
     "AsyncSession",
     "BadBoxError",
@@ -35,6 +39,11 @@ __all__ = [
     "KeepsightError",
     "NotFoundError",
     "Observation",
+    "Packet",
+    "Past",
+    "Point",
+    "RawImage",
+    "Recovery",
     "Result",
     "Session",
     "SessionEndedError",
@@ -51,7 +60,9 @@ __all__ = [
 _LAZY = {
     "aio": ("AsyncClient", "AsyncSession"),
     "client": ("Client", "Session"),
-    "records": ("Result", "SessionInfo", "Target", "TrackerInfo"),
+    "images": ("RawImage",),
+    "packets": ("Packet",),
+    "records": ("Past", "Recovery", "Result", "SessionInfo", "Target", "TrackerInfo"),
 }
 
 

@@ -7,21 +7,36 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import grpc
 
 from keepsight import wire
+from keepsight.calls import (
+    MIN_OVERLAP,
+    Call,
+    frame_call,
+    match_detections,
+    opening,
+    remove_call,
+    start_call,
+    targets_call,
+)
 from keepsight.connection import (
     CALL_TIMEOUT_S,
     CHANNEL_OPTIONS,
     CLOSE_TIMEOUT_S,
     DEFAULT_ADDRESS,
+    RECONNECT_S,
+    Route,
     explain,
     explained,
     sends_jpeg,
 )
-from keepsight.errors import SessionEndedError
-from keepsight.exchange import Answer, Call, Exchange, frame_call, open_call, remove_call, start_call
+from keepsight.credentials import File
+from keepsight.errors import SessionEndedError, UnavailableError
+from keepsight.exchange import Answer, Exchange, SessionFacts
+from keepsight.images import Image
 from keepsight.pipeline import Pipeline, check_frames
-from keepsight.records import Image, Result, SessionInfo, StreamItem, Target, TrackerInfo
+from keepsight.records import Result, Selection, SessionInfo, StartFrame, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
+from keepsight.values import Observation
 
 if TYPE_CHECKING:
     from keepsight.v1.tracking_pb2_grpc import TrackingServiceAsyncStub
@@ -32,9 +47,26 @@ T = TypeVar("T")
 class AsyncClient:
     """A connection to a server, for any number of sessions. Create it inside the event loop that uses it."""
 
-    def __init__(self, address: str = DEFAULT_ADDRESS) -> None:
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        token: str | None = None,
+        tls: bool = False,
+        ca: File | None = None,
+        cert: File | None = None,
+        key: File | None = None,
+        insecure: bool = False,
+        reconnect_s: float = RECONNECT_S,
+    ) -> None:
         self.address = address
-        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        self._route = route = Route(address, token, tls, ca, cert, key, insecure)
+        self._reconnect_s = reconnect_s
+        self._channel = (
+            grpc.aio.secure_channel(address, route.credentials(), CHANNEL_OPTIONS)
+            if route.encrypted
+            else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        )
         self._stub = cast("TrackingServiceAsyncStub", TrackingServiceStub(self._channel))
         self._sessions: set[AsyncSession] = set()
 
@@ -48,31 +80,27 @@ class AsyncClient:
         **more_options: object,
     ) -> "AsyncSession":
         """A session for one camera, opened by `async with` or by `await`."""
-        opening = open_call(tracker, {**(options or {}), **more_options}, live)
-        return AsyncSession(self, opening, sends_jpeg(self.address, live=live, jpeg=jpeg))
+        request = opening(tracker, {**(options or {}), **more_options}, live)
+        return AsyncSession(self, Exchange(request, jpeg=sends_jpeg(self.address, jpeg), reconnect_s=self._reconnect_s))
 
     async def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
-        with explained(self.address):
-            response = await self._stub.ListTrackers(pb.ListTrackersRequest(), timeout=CALL_TIMEOUT_S)
+        response = await self._ask(self._stub.ListTrackers, pb.ListTrackersRequest())
         return [wire.read_tracker(tracker) for tracker in response.trackers]
 
     async def sessions(self) -> list[SessionInfo]:
-        """Every open session on the server, oldest first."""
-        with explained(self.address):
-            response = await self._stub.ListSessions(pb.ListSessionsRequest(), timeout=CALL_TIMEOUT_S)
+        """The sessions that this client's token has open, oldest first."""
+        response = await self._ask(self._stub.ListSessions, pb.ListSessionsRequest())
         return [wire.read_session(session) for session in response.sessions]
 
     async def get_session(self, session_id: str) -> SessionInfo:
         """One session's targets and counts."""
-        with explained(self.address):
-            response = await self._stub.GetSession(pb.GetSessionRequest(id=session_id), timeout=CALL_TIMEOUT_S)
+        response = await self._ask(self._stub.GetSession, pb.GetSessionRequest(id=session_id), session_id)
         return wire.read_session(response.session)
 
     async def delete_session(self, session_id: str) -> None:
-        """End a session, whoever opened it."""
-        with explained(self.address):
-            await self._stub.DeleteSession(pb.DeleteSessionRequest(id=session_id), timeout=CALL_TIMEOUT_S)
+        """End any session that this client's token has open."""
+        await self._ask(self._stub.DeleteSession, pb.DeleteSessionRequest(id=session_id), session_id)
 
     async def close(self) -> None:
         """Close this client's sessions and its connection."""
@@ -85,34 +113,50 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _ask(self, method: Any, request: object, session_id: str | None = None) -> Any:
+        with explained(self.address):
+            return await method(request, timeout=CALL_TIMEOUT_S, metadata=self._route.metadata(session_id))
 
-class AsyncSession:
+
+class AsyncSession(SessionFacts):
     """One camera and its targets. Any task may call any method, also while `stream` runs."""
 
-    def __init__(self, client: AsyncClient, opening: Call[SessionInfo], jpeg: bool) -> None:
+    def __init__(self, client: AsyncClient, exchange: Exchange) -> None:
         self._client = client
-        self._opening = opening
-        self._requests: asyncio.Queue[pb.TrackRequest | None] = asyncio.Queue()
-        self._exchange = Exchange(self._requests.put_nowait, jpeg=jpeg)
+        self._exchange = exchange
         self._reader: asyncio.Task[None] | None = None
 
-    async def add_target(self, frame: Image, box: Iterable[float], capture_time_us: int | None = None) -> Target:
-        """Start following what `box` (x, y, width, height) encloses."""
+    async def add_target(self, frame: StartFrame, box: Selection, capture_time_us: int | None = None) -> Target:
+        """Start following what a box (x, y, width, height) encloses, or what lies at a point (x, y)."""
         return (await self.add_targets(frame, [box], capture_time_us))[0]
 
     async def add_targets(
-        self, frame: Image, boxes: Iterable[Iterable[float]], capture_time_us: int | None = None
+        self, frame: StartFrame, boxes: Iterable[Selection], capture_time_us: int | None = None
     ) -> list[Target]:
-        """Start several targets on one frame."""
-        return await self._call(
-            start_call(frame, [(None, box) for box in boxes], capture_time_us, jpeg=self._exchange.jpeg)
-        )
+        """Start several targets on one frame: all of them or, if any is refused, none."""
+        return await self._call(start_call(self._exchange, frame, [(None, box) for box in boxes], capture_time_us))
 
     async def reselect(
-        self, target: Target | int, frame: Image, box: Iterable[float], capture_time_us: int | None = None
+        self, target: Target | int, frame: StartFrame, box: Selection, capture_time_us: int | None = None
     ) -> Target:
         """Start a target afresh under the same id."""
-        return (await self._call(start_call(frame, [(target, box)], capture_time_us, jpeg=self._exchange.jpeg)))[0]
+        return (await self._call(start_call(self._exchange, frame, [(target, box)], capture_time_us)))[0]
+
+    async def apply_detections(
+        self,
+        frame: StartFrame,
+        boxes: Iterable[Iterable[float]],
+        capture_time_us: int | None = None,
+        *,
+        min_overlap: float = MIN_OVERLAP,
+    ) -> list[Target]:
+        """Re-select the target that each of a detector's boxes overlaps, or else start one. Gives each box's target."""
+        selections = match_detections(self._exchange, frame, boxes, min_overlap)
+        return await self._call(start_call(self._exchange, frame, selections, capture_time_us)) if selections else []
+
+    async def targets(self) -> dict[int, Observation]:
+        """Each target's latest observation, those added in the console included."""
+        return await self._call(targets_call())
 
     async def remove_target(self, target: Target | int) -> None:
         """Stop following a target."""
@@ -120,9 +164,7 @@ class AsyncSession:
 
     async def update(self, frame: Image, capture_time_us: int | None = None) -> Result:
         """Find every target in the next frame."""
-        return await self._call(
-            frame_call(next(self._exchange.frame_ids), frame, capture_time_us, jpeg=self._exchange.jpeg)
-        )
+        return await self._call(frame_call(self._exchange, next(self._exchange.frame_ids), frame, capture_time_us))
 
     async def stream(
         self, frames: AsyncIterable[StreamItem] | Iterable[StreamItem], window: int | None = None
@@ -150,7 +192,7 @@ class AsyncSession:
 
     async def close(self) -> None:
         """End the session and free its targets."""
-        self._exchange.end(SessionEndedError("the session is closed"))
+        self._exchange.close()
         self._client._sessions.discard(self)
         if self._reader:
             await asyncio.wait([self._reader], timeout=CLOSE_TIMEOUT_S)
@@ -161,14 +203,16 @@ class AsyncSession:
 
     async def __aenter__(self) -> Self:
         if self._reader is None:
+            opened: asyncio.Queue[Answer] = asyncio.Queue()
+            self._exchange.on_open = opened.put_nowait
             self._reader = asyncio.create_task(self._read())
             self._client._sessions.add(self)
             try:
-                opened = await self._call(self._opening)
+                if isinstance(refusal := await opened.get(), Exception):
+                    raise refusal
             except BaseException:
                 await self.close()
                 raise
-            self.id, self.tracker, self.live = opened.id, opened.tracker, opened.live
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -180,19 +224,40 @@ class AsyncSession:
         self._exchange.send(call.request, answer.put_nowait)
         return call.outcome(await answer.get())
 
-    async def _outgoing(self) -> AsyncIterator[pb.TrackRequest]:
-        while request := await self._requests.get():
-            yield request
-
     async def _read(self) -> None:
         try:
-            async for response in self._client._stub.Track(self._outgoing()):
-                self._exchange.receive(response)
-        except grpc.RpcError as failure:
-            self._exchange.end(explain(failure, self._client.address))
+            while (pause_s := await self._run_stream()) is not None:
+                await asyncio.sleep(pause_s)
         finally:
             self._exchange.end(SessionEndedError("the session's stream has ended"))
             self._client._sessions.discard(self)
+
+    async def _run_stream(self) -> float | None:
+        requests: asyncio.Queue[pb.TrackRequest | None] = asyncio.Queue()
+        client, exchange = self._client, self._exchange
+        if not exchange.begin(requests.put_nowait):
+            return None
+        call = client._stub.Track(self._outgoing(requests), metadata=client._route.metadata(self.id))
+        try:
+            async for response in call:
+                exchange.receive(response)
+        except grpc.RpcError as failure:
+            return exchange.broke(explain(failure, client.address))
+        finally:
+            call.cancel()
+        return exchange.broke(UnavailableError("the server ended the stream"))
+
+    async def _outgoing(self, requests: asyncio.Queue[pb.TrackRequest | None]) -> AsyncIterator[pb.TrackRequest]:
+        while True:
+            try:
+                async with asyncio.timeout(self._exchange.keep_alive_s):
+                    request = await requests.get()
+            except TimeoutError:
+                self._exchange.keep_alive()
+                continue
+            if request is None:
+                return
+            yield request
 
 
 async def _on_thread(frames: Iterable[StreamItem]) -> AsyncIterator[StreamItem]:

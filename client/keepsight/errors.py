@@ -22,7 +22,7 @@ class BadOptionError(BadInputError):
 
 
 class CapacityError(KeepsightError):
-    """There is no room for another session or target."""
+    """There is no room for another session, target or frame."""
 
 
 class AccessError(KeepsightError):
@@ -34,7 +34,7 @@ class WeightsError(KeepsightError):
 
 
 class NotFoundError(KeepsightError, LookupError):
-    """There is no such session or target."""
+    """There is no such session, target or past frame."""
 
 
 class SessionEndedError(KeepsightError):
@@ -42,7 +42,7 @@ class SessionEndedError(KeepsightError):
 
 
 class UnavailableError(KeepsightError):
-    """The server cannot be reached, is stopping, or lost the session's worker. A new session may succeed."""
+    """The server cannot be reached, is stopping, or lost the session's worker, and did not come back in time."""
 
 
 class SourceError(BadInputError):

@@ -1,54 +1,83 @@
-"""A session's requests and answers, with no input or output: the logic under `Session` and `AsyncSession`."""
+"""A session's requests and answers over one stream after another, with no input or output.
+
+`Session` and `AsyncSession` only carry messages: `begin` a stream, `receive` its responses, and say that it `broke`.
+"""
 
 import itertools
+import logging
+import secrets
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable
 from copy import copy
-from typing import Generic, NamedTuple, TypeVar
 
 from keepsight import wire
-from keepsight.errors import BadBoxError, CapacityError, KeepsightError, NotFoundError
-from keepsight.records import Image, Result, SessionInfo, Target
+from keepsight.errors import CapacityError, KeepsightError, NotFoundError, SessionEndedError, UnavailableError
+from keepsight.recall import Recall, frame_of
+from keepsight.records import Recovery
 from keepsight.v1 import tracking_pb2 as pb
-from keepsight.values import Box
 
-T = TypeVar("T")
+log = logging.getLogger("keepsight")
+
 Answer = pb.TrackResponse | KeepsightError | None
 """A response, the error that ended the session, or None for a frame that the server dropped."""
+Write = Callable[[pb.TrackRequest | None], None]
+"""Queues a request for a stream, or None to close it."""
 
-
-class Call(NamedTuple, Generic[T]):
-    """A request, and how to read its response."""
-
-    request: pb.TrackRequest
-    read: Callable[[pb.TrackResponse], T]
-
-    def outcome(self, answer: Answer) -> T:
-        """What the call returns; raises if it was refused."""
-        if answer is None:
-            raise CapacityError("the live session dropped this frame for a newer one")
-        if isinstance(answer, KeepsightError):
-            raise answer
-        if answer.HasField("error"):
-            raise wire.read_error(answer.error)
-        return self.read(answer)
+MAX_PAUSE_S = 0.5
+MAX_FRUITLESS_RESTARTS = 3
+"""A frame that kills every worker it reaches must not be sent to one after another."""
+_RECOVERIES = {
+    pb.ORIGIN_HELD: (Recovery.RESUMED, "resumed where it was"),
+    pb.ORIGIN_STORE: (Recovery.RESTORED, "was restored from its snapshot"),
+    pb.ORIGIN_NEW: (Recovery.RESTARTED, "had no snapshot, so its targets restart from where they were last seen"),
+}
 
 
 class Exchange:
-    """Matches responses to requests. `write` queues a request for the stream, or None to close it."""
+    """Matches responses to requests, and has each request carried out once, however often the stream breaks."""
 
-    def __init__(self, write: Callable[[pb.TrackRequest | None], None], *, jpeg: bool) -> None:
+    def __init__(self, opening: pb.OpenSession, *, jpeg: bool, reconnect_s: float) -> None:
         self.jpeg = jpeg
         """Whether arrays travel as JPEG."""
         self.lock = threading.RLock()
         """Held while any `on_answer` runs."""
         self.frame_ids = itertools.count(1)
-        self._write = write
+        self.recall = Recall()
+        self.recoveries: Counter[Recovery] = Counter()
+        self.console_url = ""
+        self.streams = 0
+        """Calls of `stream` that are under way."""
+        self.keep_alive_s = 0.25
+        self.on_open: Callable[[Answer], None] | None = None
+        """Called once, with the answer to the first `open`."""
+        self.opening = opening
+        self.opening.secret = secrets.token_bytes(32)
+        self.id = wire.session_id(opening.secret)
+        self._reconnect_s = reconnect_s
+        self._write: Write | None = None
+        self._opened: pb.OpenedSession | None = None
+        self._farewell: KeepsightError | None = None
+        self._flowing = self._new_decoder = False
         self._request_ids = itertools.count(1)
-        self._waiting: deque[tuple[int, Callable[[Answer], None]]] = deque()
+        self._acknowledged_id = 0
+        self._waiting: deque[tuple[pb.TrackRequest, Callable[[Answer], None]]] = deque()
+        self._restarts: deque[list[int]] = deque()
+        self._fruitless_restarts = 0
+        self._broke_at: float | None = None
+        self._recovery: Recovery | None = None
         self._ended: KeepsightError | None = None
+
+    def begin(self, write: Write) -> bool:
+        """Open or resume the session on a new stream. False if the session has ended."""
+        with self.lock:
+            if not self._ended:
+                self._write = write
+                self.opening.generation += 1
+                self.opening.last_target_id = self.recall.last_target_id
+                write(pb.TrackRequest(open=self.opening, acknowledged_id=self._acknowledged_id))
+            return not self._ended
 
     def send(self, request: pb.TrackRequest, on_answer: Callable[[Answer], None]) -> None:
         """Queue a request. `on_answer` is called exactly once."""
@@ -57,87 +86,175 @@ class Exchange:
                 on_answer(copy(self._ended))  # one error, raised again and again, would keep every caller's frame
                 return
             request.request_id = next(self._request_ids)
-            self._waiting.append((request.request_id, on_answer))
-            self._write(request)
+            self._waiting.append((request, on_answer))
+            if self._flowing:
+                self._transmit(request)
+
+    def keep_alive(self) -> None:
+        """Nothing was sent for `keep_alive_s`. A `stream` whose camera is rebooting must not expire."""
+        with self.lock:
+            if self.streams and not self._waiting:
+                self.send(pb.TrackRequest(describe=pb.DescribeSession()), lambda _: None)
 
     def receive(self, response: pb.TrackResponse) -> None:
-        """Hand a response to its request. Responses keep their order, so any earlier request was a dropped frame."""
-        if response.HasField("ended"):
-            self.end(wire.read_error(response.ended))
+        """Take the stream's next response."""
         with self.lock:
-            while self._waiting and self._waiting[0][0] <= response.request_id:
-                request_id, on_answer = self._waiting.popleft()
-                on_answer(response if request_id == response.request_id else None)
+            if self._ended:
+                return
+            if response.HasField("ended"):
+                self._farewell = wire.read_error(response.ended)
+                self._hang_up()
+            elif response.HasField("opened"):
+                self._take_opened(response)
+            elif response.request_id:
+                self._take_answer(response)
+            else:
+                self._take_restart(response)
+            # What the server had already done is answered first, so that only the rest is sent again.
+            if self._opened and self._write and not self._flowing:
+                self._flowing = self._acknowledged_id >= self._opened.last_request_id
+                for request, _ in self._waiting if self._flowing else ():
+                    self._transmit(request)
+
+    def broke(self, error: KeepsightError) -> float | None:
+        """The stream has ended. Gives the seconds to wait before the next, or None if the session has ended too."""
+        with self.lock:
+            error, was_open, now = self._farewell or error, self._opened is not None, time.monotonic()
+            self._hang_up()
+            self._opened = self._farewell = None
+            self._restarts.clear()
+            if isinstance(error, NotFoundError) and self.opening.resume_generation:
+                self.opening.resume_generation = 0
+                return 0
+            passing = isinstance(error, UnavailableError) or (isinstance(error, CapacityError) and not was_open)
+            away_s = now - (self._broke_at or now)
+            hopeless = away_s >= self._reconnect_s or self._fruitless_restarts >= MAX_FRUITLESS_RESTARTS
+            if self._ended or self.on_open or hopeless or not passing:
+                self.end(error)
+                return None
+            if self._broke_at is None:
+                self._broke_at = now
+                log.warning("session %s lost its stream, and is reconnecting: %s", self.id, error)
+            return min(away_s / 4 + 0.01, MAX_PAUSE_S)
+
+    def take_recovery(self) -> Recovery | None:
+        """How the session has come through the breaks since the last call, if there were any."""
+        with self.lock:
+            recovery, self._recovery = self._recovery, None
+            return recovery
+
+    def close(self) -> None:
+        """End the session, here and on the server."""
+        with self.lock:
+            if self._write:
+                self._write(pb.TrackRequest(close=pb.CloseSession()))
+            self.end(SessionEndedError("the session is closed"))
 
     def end(self, error: KeepsightError) -> None:
         """Close the stream, and answer every waiting and later request with the first error given."""
         with self.lock:
-            if self._ended:
-                return
-            self._ended = error
-            self._write(None)
+            self._ended, self.recall = self._ended or error, Recall()
+            self._hang_up()
+            self._greet(copy(self._ended))
             while self._waiting:
-                self._waiting.popleft()[1](copy(error))
+                self._waiting.popleft()[1](copy(self._ended))
+
+    def _take_opened(self, response: pb.TrackResponse) -> None:
+        self._opened = opened = response.opened
+        self.console_url, self.keep_alive_s = opened.session.console_url, opened.idle_timeout_seconds / 3
+        self.opening.tracker = opened.session.tracker  # another replica may have another default
+        if not self.on_open:
+            recovery, words = _RECOVERIES[opened.origin]
+            log.warning("session %s %s", self.id, words)
+            self.recoveries[recovery] += 1
+            self._recovery = Recovery.worst(self._recovery, recovery)
+            self._new_decoder = self._new_decoder or recovery is not Recovery.RESUMED
+            if recovery is Recovery.RESTARTED:
+                self._restart_targets()
+        if not self._restarts:
+            self._settle()
+        self._greet(response)
+
+    def _restart_targets(self) -> None:
+        assert self._write is not None
+        self._fruitless_restarts += 1
+        for request in self.recall.restarts():
+            self._restarts.append([selection.target_id for selection in request.start.selections])
+            self._write(request)
+        if lost := self.recall.latest.keys() - itertools.chain(*self._restarts):
+            self._give_up(sorted(lost), "no frame is kept in which they were seen")
+
+    def _take_restart(self, response: pb.TrackResponse) -> None:
+        targets = self._restarts.popleft()
+        if response.HasField("error"):
+            self._give_up(targets, response.error.message)
+        if not self._restarts:
+            self._settle()
+
+    def _give_up(self, targets: list[int], cause: str) -> None:
+        log.warning("session %s cannot restart the targets %s: %s", self.id, targets, cause)
+        self.recall.forget(targets)
+
+    def _settle(self) -> None:
+        """The server now has every target, so the next stream can resume from this one."""
+        self.opening.resume_generation = self.opening.generation
+        if not self._waiting:
+            self._broke_at, self._fruitless_restarts = None, 0
+
+    def _take_answer(self, response: pb.TrackResponse) -> None:
+        """Responses keep their order, so any earlier request was a dropped frame."""
+        self._acknowledged_id = response.request_id
+        self._broke_at, self._fruitless_restarts = None, 0
+        while self._waiting and self._waiting[0][0].request_id <= response.request_id:
+            request, on_answer = self._waiting.popleft()
+            answer = response if request.request_id == response.request_id else None
+            self.recall.note(request, answer)
+            on_answer(answer)
+
+    def _transmit(self, request: pb.TrackRequest) -> None:
+        assert self._write is not None
+        request.acknowledged_id = self._acknowledged_id
+        if self._new_decoder and frame_of(request).HasField("video"):
+            request, self._new_decoder = self.recall.primed(request), False
+        self._write(request)
+
+    def _hang_up(self) -> None:
+        if self._write:
+            self._write(None)
+        self._write, self._flowing = None, False
+
+    def _greet(self, answer: Answer) -> None:
+        if on_open := self.on_open:
+            self.on_open = None
+            on_open(answer)
 
 
-def open_call(tracker: str | None, options: Mapping[str, object], live: bool) -> Call[SessionInfo]:
-    """Open the session."""
-    texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
-    request = pb.TrackRequest(open=pb.OpenSession(tracker=tracker or "", options=texts, live=live))
-    return Call(request, lambda response: wire.read_session(response.opened.session))
+class SessionFacts:
+    """What can be read of either kind of session without asking the server."""
 
+    _exchange: Exchange
 
-def start_call(
-    image: Image,
-    selections: Iterable[tuple[Target | int | None, Iterable[float]]],
-    capture_time_us: int | None,
-    *,
-    jpeg: bool,
-) -> Call[list[Target]]:
-    """Start a target on each box: a new one, or the one named beside it afresh."""
-    request = pb.TrackRequest()
-    for target, box in selections:
-        selection = request.start.selections.add(target_id=0 if target is None else _id_of(target))
-        wire.write_box(selection.box, Box.of(box))
-    if not request.start.selections:
-        raise BadBoxError("give at least one box")
-    wire.write_frame(request.start.frame, image, capture_time_us, jpeg=jpeg)
-    return Call(
-        request, lambda response: [*map(Target._make, wire.read_observations(response.started.targets).items())]
-    )
+    @property
+    def id(self) -> str:
+        """The session's id, which stays the same on every server that it moves to."""
+        return self._exchange.id
 
+    @property
+    def tracker(self) -> str:
+        """The tracker's name."""
+        return self._exchange.opening.tracker
 
-def remove_call(target: Target | int) -> Call[None]:
-    """Remove a target."""
-    return Call(pb.TrackRequest(remove=pb.RemoveTarget(target_id=_id_of(target))), lambda _: None)
+    @property
+    def live(self) -> bool:
+        """Whether the newest frame wins."""
+        return self._exchange.opening.live
 
+    @property
+    def console_url(self) -> str:
+        """The console of the session's server, at the address to which that is bound."""
+        return self._exchange.console_url
 
-def frame_call(frame_id: int, image: Image, capture_time_us: int | None, *, jpeg: bool) -> Call[Result]:
-    """Track a frame. Its pixels are copied now, so the caller may reuse the array."""
-    given_ns = time.perf_counter_ns()
-    request = pb.TrackRequest()
-    request.frame.id = frame_id
-    wire.write_frame(request.frame, image, capture_time_us, jpeg=jpeg)
-
-    def read(response: pb.TrackResponse) -> Result:
-        result = response.result
-        return Result(
-            frame_id=result.frame_id,
-            frame=image,
-            capture_time_us=result.capture_time_us if result.HasField("capture_time_us") else None,
-            targets=wire.read_observations(result.targets),
-            dropped=result.dropped_frames,
-            queue_us=result.queue_us,
-            decode_us=result.decode_us,
-            track_us=result.track_us,
-            latency_us=(time.perf_counter_ns() - given_ns) // 1000,
-        )
-
-    return Call(request, read)
-
-
-def _id_of(target: Target | int) -> int:
-    target_id = target.id if isinstance(target, Target) else target
-    if not 0 < target_id < 1 << 32:
-        raise NotFoundError(f"the session has no target {target_id}")
-    return target_id
+    @property
+    def recoveries(self) -> Counter[Recovery]:
+        """How many breaks in its stream the session has come through, in each way."""
+        return self._exchange.recoveries.copy()

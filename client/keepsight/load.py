@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -54,6 +54,8 @@ class Load:
     tracker: str | None = None
     options: Mapping[str, object] = field(default_factory=dict)
     targets: int = 1
+    access: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The keywords of each camera's client."""
 
 
 @dataclass
@@ -106,7 +108,7 @@ async def _run(address: str, load: Load, cameras: int) -> Report:
     async with AsyncExitStack() as stack:
         sessions = []
         for _ in range(cameras):
-            client = await stack.enter_async_context(AsyncClient(address))
+            client = await stack.enter_async_context(AsyncClient(address, **load.access))
             sessions.append(await client.session(load.tracker, options=load.options, live=load.fps > 0))
         boxes = [load.clip.box] * load.targets
         await asyncio.gather(*(session.add_targets(load.clip.frame(0), boxes) for session in sessions))

@@ -8,9 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from keepsight.backlog import inherit_packets
+from keepsight.calls import Call, frame_call
 from keepsight.errors import BadFrameError, BadInputError, KeepsightError
-from keepsight.exchange import Answer, Call, Exchange, frame_call
-from keepsight.records import Image, Result, StreamItem
+from keepsight.exchange import Answer, Exchange
+from keepsight.images import Image
+from keepsight.records import Recovery, Result, StreamItem
 
 LOSSLESS_WINDOW = 4
 LIVE_WINDOW = 2
@@ -59,7 +62,10 @@ class Pipeline:
         self._held: tuple[_Ticket, Call[Result]] | None = None
         self._unsent = 0
         self._unread = 0
+        self._unread_recovery: Recovery | None = None
         self._error: BaseException | None = None
+        with exchange.lock:
+            exchange.streams += 1
 
     @property
     def wants_frame(self) -> bool:
@@ -71,7 +77,7 @@ class Pipeline:
         image, capture_time_us = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
         ticket = _Ticket(next(self._exchange.frame_ids), image, capture_time_us)
         try:
-            call = frame_call(ticket.frame_id, image, capture_time_us, jpeg=self._exchange.jpeg)
+            call = frame_call(self._exchange, ticket.frame_id, image, capture_time_us)
         except BadFrameError as error:
             call = None
             ticket.refuse(error)
@@ -86,12 +92,14 @@ class Pipeline:
             if self._held:
                 self._forget(self._held[0])
                 self._unsent += 1
+                inherit_packets(call.request.frame, self._held[1].request.frame)
             self._held = ticket, call
             self._send_held()
 
     def finish(self, error: BaseException | None = None) -> None:
         """Take no more frames. `error` is raised after the results of those already taken."""
         with self._exchange.lock:
+            self._exchange.streams -= self.accepting
             self.accepting = False
             self._error = self._error or error
             self._wake()
@@ -104,7 +112,10 @@ class Pipeline:
                 return None
             self._tickets.popleft()
             unread, self._unread = self._unread, 0
-            return replace(result, dropped=result.dropped + unread) if unread else result
+            if not unread:
+                return result
+            recovery, self._unread_recovery = Recovery.worst(self._unread_recovery, result.recovery), None
+            return replace(result, dropped=result.dropped + unread, recovery=recovery)
 
     def over(self) -> bool:
         """Whether every result has been taken. Raises instead, if an error cut the stream short."""
@@ -148,4 +159,5 @@ class Pipeline:
             if oldest.result is None or time.monotonic() - oldest.answered_at < STALE_S:
                 return
             self._unread += oldest.result.dropped + 1
+            self._unread_recovery = Recovery.worst(self._unread_recovery, oldest.result.recovery)
             self._tickets.popleft()

@@ -1,16 +1,16 @@
 """What a server tells its clients."""
 
+import enum
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from keepsight.errors import KeepsightError
-from keepsight.values import Observation
+from keepsight.images import Image
+from keepsight.values import Observation, Point
 
-Image = NDArray[np.uint8] | bytes | bytearray | memoryview
-"""A gray, BGR or BGRA array, or the bytes of a JPEG or PNG file."""
+Selection = Point | Iterable[float]
+"""A box as four numbers, or a point as two."""
 
 StreamItem = Image | tuple[Image, int | None]
 """A frame, alone or with its capture time in microseconds."""
@@ -21,6 +21,22 @@ class Target(NamedTuple):
 
     id: int
     first: Observation
+
+
+class Recovery(enum.Enum):
+    """How a session came through a break in its stream, from the best way to the worst."""
+
+    RESUMED = "resumed"
+    """Its server still held it."""
+    RESTORED = "restored"
+    """A server read it from the store. Its targets are as they were."""
+    RESTARTED = "restarted"
+    """Its targets began afresh, under their ids, from the frames and boxes in which they were last seen."""
+
+    @classmethod
+    def worst(cls, *recoveries: "Recovery | None") -> "Recovery | None":
+        """What to report of several breaks."""
+        return next((recovery for recovery in reversed(cls) if recovery in recoveries), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +50,10 @@ class Result:
     capture_time_us: int | None = None
     targets: dict[int, Observation] = field(default_factory=dict)
     """By target id."""
+    size: tuple[int, int] = (0, 0)
+    """The picture's width and height."""
+    has_picture: bool = True
+    """False if a video packet gave none, as before a key frame. The boxes are the last known, and none is TRACKING."""
     dropped: int = 0
     """Frames since the previous result that get no result of their own. Always 0 unless the session is live."""
     queue_us: int = 0
@@ -43,6 +63,19 @@ class Result:
     """From the SDK being given the frame to its having the answer."""
     error: KeepsightError | None = None
     """Only from `stream`: why this frame was refused. `targets` is then empty."""
+    recovery: Recovery | None = None
+    """Set in the first result after a break in the stream."""
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """Stands for the frame, among those that the server still holds, that was taken nearest to this time."""
+
+    capture_time_us: int
+
+
+StartFrame = Image | Result | Past
+"""What targets start on: a picture, or a past frame from which they catch up."""
 
 
 class SessionInfo(NamedTuple):
@@ -60,6 +93,8 @@ class SessionInfo(NamedTuple):
     fps: float
     cg_iterations: int
     age_seconds: float
+    connected: bool
+    latency_us: int
 
 
 class TrackerOption(NamedTuple):

@@ -1,27 +1,24 @@
 """Values and errors to and from their protobuf form. The SDK and the server both use it."""
 
-import math
-from collections.abc import Iterable
-from contextlib import suppress
+import hashlib
+from collections.abc import Iterable, Mapping
 
 import grpc
-import numpy as np
-from numpy.typing import NDArray
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from keepsight import errors
-from keepsight.errors import BadFrameError, KeepsightError
-from keepsight.records import Image, SessionInfo, TrackerInfo, TrackerOption
+from keepsight.errors import KeepsightError
+from keepsight.records import SessionInfo, TrackerInfo, TrackerOption
 from keepsight.v1 import tracking_pb2 as pb
-from keepsight.values import Box, Observation, State, Velocity
+from keepsight.values import Box, Observation, Point, State, Velocity
 
 MAX_FRAME_BYTES = 128 << 20
 """Admits raw 8K with four channels."""
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + (1 << 20)
 MAX_ERROR_CHARS = 600
 """A refusal may quote the client's text, and a status must fit in gRPC's metadata."""
-JPEG_QUALITY = 90
 REASON_KEY = "keepsight-reason"
-CHANNELS = {pb.PIXEL_FORMAT_GRAY: 1, pb.PIXEL_FORMAT_BGR: 3, pb.PIXEL_FORMAT_BGRA: 4}
+SESSION_KEY = "x-session-id"
 
 REFUSALS: dict[type[KeepsightError], tuple[pb.ErrorReason.ValueType, grpc.StatusCode]] = {
     errors.BadInputError: (pb.ERROR_REASON_BAD_REQUEST, grpc.StatusCode.INVALID_ARGUMENT),
@@ -37,7 +34,6 @@ REFUSALS: dict[type[KeepsightError], tuple[pb.ErrorReason.ValueType, grpc.Status
     errors.KeepsightError: (pb.ERROR_REASON_INTERNAL, grpc.StatusCode.INTERNAL),
 }
 _ERRORS = {reason: kind for kind, (reason, _) in REFUSALS.items()}
-_FORMATS = {channels: name for name, channels in CHANNELS.items()}
 _STATES = {
     pb.TARGET_STATE_TRACKING: State.TRACKING,
     pb.TARGET_STATE_COASTING: State.COASTING,
@@ -46,48 +42,9 @@ _STATES = {
 _STATE_NUMBERS = {state: number for number, state in _STATES.items()}
 
 
-def write_frame(message: pb.Frame, image: Image, capture_time_us: int | None, *, jpeg: bool) -> None:
-    """Fill `message` in place, since copies cost. Pixels go raw unless `jpeg`. Raises `BadFrameError`."""
-    if capture_time_us is not None:
-        try:
-            message.capture_time_us = round(capture_time_us)
-        except (TypeError, ValueError, OverflowError):
-            raise BadFrameError(f"a capture time is a 64-bit count of microseconds; got {capture_time_us!r}") from None
-    if isinstance(image, bytes | bytearray | memoryview):
-        _check_size(len(image))
-        message.encoded = bytes(image)
-        return
-    if not isinstance(image, np.ndarray):
-        raise BadFrameError(f"a frame must be a numpy array or JPEG or PNG bytes; got {type(image).__name__}")
-    if image.dtype != np.uint8:
-        raise BadFrameError(f"a frame's pixels must be uint8; got {image.dtype}")
-    _check_size(image.size)
-    channels = math.prod(image.shape[2:])
-    if image.ndim == 1:  # what cv2.imencode returns
-        message.encoded = image.tobytes()
-    elif image.ndim not in (2, 3) or channels not in _FORMATS:
-        raise BadFrameError(f"a frame must be height x width, with 1, 3 or 4 channels; got shape {image.shape}")
-    elif jpeg:
-        message.encoded = _as_jpeg(image)
-    else:
-        message.raw.height, message.raw.width = image.shape[:2]
-        message.raw.format = _FORMATS[channels]
-        message.raw.data = image.tobytes()
-
-
-def _as_jpeg(image: NDArray[np.uint8]) -> bytes:
-    import cv2  # most sessions never need it
-
-    with suppress(cv2.error):
-        encoded, data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
-        if encoded:
-            return data.tobytes()
-    raise BadFrameError(f"a frame of shape {image.shape} cannot be encoded as JPEG")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_FRAME_BYTES:
-        raise BadFrameError(f"a frame may take at most {MAX_FRAME_BYTES:,} bytes; got {size:,}")
+def session_id(secret: bytes) -> str:
+    """The id of the session that has this secret. Knowing the id does not give the secret."""
+    return hashlib.sha256(secret).hexdigest()[:32]
 
 
 def read_capture_time(message: pb.Frame) -> int | None:
@@ -105,15 +62,35 @@ def read_box(message: pb.Box) -> Box:
     return Box(message.x, message.y, message.width, message.height)
 
 
-def write_observation(message: pb.Observation, target_id: int, seen: Observation) -> None:
+def write_selection(message: pb.Selection, selection: Box | Point) -> None:
     """Fill `message` in place."""
-    message.target_id = target_id
-    write_box(message.box, seen.box)
-    message.state = _STATE_NUMBERS[seen.state]
-    message.confidence = seen.confidence
-    message.velocity.x, message.velocity.y = seen.velocity
-    message.cg_iterations = seen.cg_iterations
-    message.peak = seen.peak
+    if isinstance(selection, Box):
+        write_box(message.box, selection)
+    else:
+        message.point.CopyFrom(pb.Point(x=selection.x, y=selection.y, radius=selection.radius))
+
+
+def read_selection(message: pb.Selection) -> Box | Point:
+    """The box or the point. Raises `BadBoxError`."""
+    if not message.HasField("point"):
+        return Box.of(read_box(message.box))
+    point = message.point
+    return Point.of(point.x, point.y, point.radius if point.HasField("radius") else None)
+
+
+def write_observations(
+    messages: "RepeatedCompositeFieldContainer[pb.Observation]", targets: Mapping[int, Observation]
+) -> None:
+    """Add a message for each target."""
+    for target_id, seen in targets.items():
+        message = messages.add()
+        message.target_id = target_id
+        write_box(message.box, seen.box)
+        message.state = _STATE_NUMBERS[seen.state]
+        message.confidence = seen.confidence
+        message.velocity.x, message.velocity.y = seen.velocity
+        message.cg_iterations = seen.cg_iterations
+        message.peak = seen.peak
 
 
 def read_observations(messages: Iterable[pb.Observation]) -> dict[int, Observation]:
@@ -135,7 +112,12 @@ def write_error(error: KeepsightError) -> pb.Error:
     """A refusal, without the middle of its message if that is long."""
     text, half = str(error), MAX_ERROR_CHARS // 2
     message = text if len(text) <= MAX_ERROR_CHARS else f"{text[:half]}...{text[-half:]}"
-    return pb.Error(reason=REFUSALS[type(error)][0], message=message)
+    return pb.Error(reason=REFUSALS[kind_of(error)][0], message=message)
+
+
+def kind_of(error: KeepsightError) -> type[KeepsightError]:
+    """The nearest of an error's classes that has a reason of its own."""
+    return next(kind for kind in type(error).__mro__ if kind in REFUSALS)
 
 
 def read_error(message: pb.Error) -> KeepsightError:
@@ -158,6 +140,8 @@ def read_session(message: pb.Session) -> SessionInfo:
         fps=message.fps,
         cg_iterations=message.cg_iterations,
         age_seconds=message.age_seconds,
+        connected=message.connected,
+        latency_us=message.latency_us,
     )
 
 

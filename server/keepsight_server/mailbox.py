@@ -1,11 +1,16 @@
-"""The one slot between a session's stream and its worker."""
+"""The one slot between a session's stream and its worker, and the bytes that all such slots may hold."""
 
 import asyncio
 import time
 from typing import NamedTuple
 
+from keepsight.backlog import inherit_packets
+from keepsight.errors import CapacityError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server import metrics
+
+SMALL_BYTES = 1024
+"""A request of this size holds no frame worth counting, and is let in however full the server is."""
 
 
 class Letter(NamedTuple):
@@ -13,28 +18,48 @@ class Letter(NamedTuple):
 
     request: pb.TrackRequest
     arrived_at: float
-    dropped: int
+    dropped: int = 0
+    nbytes: int = 0
+    refusal: CapacityError | None = None
+    """If there was no room for it. Its frame has then been emptied."""
+
+
+class Budget:
+    """The bytes of requests that have been read and not yet answered, over all sessions."""
+
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes
+        self.nbytes = 0
 
 
 class Mailbox:
     """Holds the sender back while it is full, except that in a live session a frame takes a waiting frame's place."""
 
-    def __init__(self, live: bool) -> None:
+    def __init__(self, live: bool, budget: Budget) -> None:
         self._live = live
+        self._budget = budget
+        self._nbytes = 0
         self._slot: asyncio.Queue[Letter | None] = asyncio.Queue(1)
         self._last: Letter | None = None
 
-    async def put(self, request: pb.TrackRequest) -> None:
-        """Leave a request."""
-        dropped = request.frame.dropped_frames
+    async def put(self, request: pb.TrackRequest, nbytes: int) -> None:
+        """Leave a request that took `nbytes` on the wire."""
+        dropped, refusal = request.frame.dropped_frames, None
         if dropped:
             metrics.DROPPED.labels("client").inc(dropped)
         waiting = self._last if self._live and self._slot.full() else None
-        if waiting and waiting.request.HasField("frame") and request.HasField("frame"):
+        if waiting and waiting.request.HasField("frame") and request.HasField("frame") and not waiting.refusal:
             self._slot.get_nowait()
+            self.done(waiting)
+            nbytes += inherit_packets(request.frame, waiting.request.frame)
             dropped += waiting.dropped + 1
             metrics.DROPPED.labels("server").inc()
-        letter = Letter(request, time.perf_counter(), dropped)
+        if nbytes > SMALL_BYTES and self._budget.nbytes + nbytes > self._budget.limit_bytes:
+            limit = f"{self._budget.limit_bytes / (1 << 20):g} MiB, half of max_buffered_mb"
+            refusal = CapacityError(f"the frames that wait in the server may take {limit}; send fewer or smaller ones")
+            request, nbytes = _emptied(request), 0
+        letter = Letter(request, time.perf_counter(), dropped, nbytes, refusal)
+        self._count(nbytes)
         await self._slot.put(letter)
         self._last = letter
 
@@ -47,3 +72,23 @@ class Mailbox:
         letter = await self._slot.get()
         self._last = None
         return letter
+
+    def done(self, letter: Letter) -> None:
+        """Give a letter's bytes back to the budget."""
+        self._count(-letter.nbytes)
+
+    def discard(self) -> None:
+        """Give back the bytes of every letter. The mailbox is not used again."""
+        self._count(-self._nbytes)
+
+    def _count(self, nbytes: int) -> None:
+        self._nbytes += nbytes
+        self._budget.nbytes += nbytes
+
+
+def _emptied(request: pb.TrackRequest) -> pb.TrackRequest:
+    """A new message, since clearing a field does not free its memory."""
+    empty = pb.TrackRequest(request_id=request.request_id, acknowledged_id=request.acknowledged_id)
+    if request.frame.HasField("video") or request.start.frame.HasField("video"):
+        empty.frame.video.SetInParent()
+    return empty

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import socket
 import subprocess
 import sys
@@ -12,7 +11,8 @@ from typing import Protocol
 from keepsight.errors import UnavailableError
 from keepsight_server import metrics
 from keepsight_server.messages import HEADER, PULSE_S, Job, Pulse, Reply, Setup, pack, unpack
-from keepsight_trackers import Config
+from keepsight_server.settings import SECRETS, Settings, environment_without
+from keepsight_trackers import Config, configure
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 
 class Tenant(Protocol):
     """What a worker needs of the sessions that it holds."""
+
+    config: Config
 
     @property
     def load(self) -> float:
@@ -48,6 +50,7 @@ class Worker(asyncio.Protocol):
         self.number = number
         self.device = setup.device
         self.ready = False
+        self.past_bytes = 0
         self.tenants: dict[str, Tenant] = {}
         self._setup = setup
         self._hang_timeout_s = hang_timeout_s
@@ -65,7 +68,7 @@ class Worker(asyncio.Protocol):
             # A process group of its own keeps Ctrl-C from the worker: the front decides when it stops.
             process = subprocess.Popen(
                 command,
-                env=os.environ | _ONE_THREAD,
+                env=environment_without(*SECRETS) | _ONE_THREAD,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -117,22 +120,30 @@ class Worker(asyncio.Protocol):
                 tenant.on_reply(message)
         elif message.loading:
             self._patience_s = LOADING_TIMEOUT_S
-        elif not self.ready:
-            self.ready = True
-            self._on_ready()
+        else:
+            self.past_bytes = message.past_bytes
+            if not self.ready:
+                self.ready = True
+                self._on_ready()
 
 
 class Pool:
     """One worker for each of `devices`, kept running."""
 
-    def __init__(self, devices: list[str], warm: list[Config], hang_timeout_s: float) -> None:
+    def __init__(self, devices: list[str], warm: list[Config], settings: Settings) -> None:
+        self.size = len(devices)
         self.workers: dict[int, Worker] = {}
         self.warm = False
         """Whether every worker has been ready."""
         self._devices = devices
         self._configs = warm
-        self._hang_timeout_s = hang_timeout_s
+        self._settings = settings
         self._changed = asyncio.Event()
+
+    @property
+    def past_bytes(self) -> int:
+        """What the workers' past frames take."""
+        return sum(worker.past_bytes for worker in list(self.workers.values()) if worker.ready)
 
     @property
     def serving(self) -> bool:
@@ -172,17 +183,22 @@ class Pool:
         return on_gpu == (device != "cpu")
 
     async def _keep(self, number: int, device: str) -> None:
-        setup = Setup(device, [config for config in self._configs if self._suits(device, config)])
+        warm = [config for config in self._configs if self._suits(device, config)]
+        past_bytes = self._settings.buffer_bytes(self.size) // 2 // self.size
+        setup = Setup(device, warm, past_bytes, self._settings.log_format, restores=bool(self._settings.store))
         while True:
-            worker = self.workers[number] = Worker(number, setup, self._hang_timeout_s, self._notify)
+            worker = self.workers[number] = Worker(number, setup, self._settings.hang_timeout, self._notify)
             started = asyncio.get_running_loop().time()
             how = await worker.run()
             if not self.warm:
                 raise UnavailableError(f"worker {number} on {device} {how} while the server was starting")
             log.error("worker %d %s with %d sessions, and is being replaced", number, how, len(worker.tenants))
             metrics.WORKER_RESTARTS.labels(how).inc()
+            # Cameras are waiting, so the new worker warms only what they use.
+            in_use = {tenant.config.name for tenant in worker.tenants.values()}
+            setup = setup._replace(warm=[configure(name) for name in in_use] or warm)
             for tenant in list(worker.tenants.values()):
-                tenant.on_worker_lost(UnavailableError(f"the session's worker {how}; open a new session"))
+                tenant.on_worker_lost(UnavailableError(f"the session's worker {how}"))
             self._notify()
             await asyncio.sleep(started + RETRY_S - asyncio.get_running_loop().time())
 

@@ -9,9 +9,11 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from subprocess import PIPE
 from typing import NamedTuple
 
 from keepsight import errors
+from keepsight_server.settings import SECRETS, Settings, environment_without
 
 STOP_TIMEOUT_S = 5
 
@@ -31,11 +33,16 @@ def private_server(
     """A quiet server on free loopback ports, with these trackers warm. It ends with the block or with this process."""
     given = {"listen": "127.0.0.1:0", "http": "127.0.0.1:0", "warm": list(trackers), **settings}
     given |= {"workers": workers, "device": device}
-    command = [sys.executable, "-P", "-m", "keepsight_server.private", json.dumps(given)]
+    command = [sys.executable, "-P", "-m", "keepsight_server.private"]
+    # These variables are meant for another server, or for its clients.
+    variables = environment_without(*SECRETS, "token_file", "tls_cert", "tls_key", "client_ca")
     # A process group of its own keeps Ctrl-C from the server, so that the caller can finish its work first.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as process:
+    with subprocess.Popen(command, env=variables, stdin=PIPE, stdout=PIPE, process_group=0) as process:
+        assert process.stdin is not None
         assert process.stdout is not None
         try:
+            process.stdin.write(json.dumps(given, default=os.fspath).encode() + b"\n")  # `ps` would show arguments
+            process.stdin.flush()
             match json.loads(process.stdout.readline() or "null"):
                 case {"addresses": [address, http_address]}:
                     yield PrivateServer(address, http_address, process.pid)
@@ -57,13 +64,12 @@ def _stop_with_parent() -> None:
 
 
 def _main() -> None:
-    # Imported here so that the parent loads none of the server.
-    from keepsight_server.server import run
-    from keepsight_server.settings import Settings
+    from keepsight_server.server import run  # here, so that the parent loads none of the server
 
+    given = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        settings = Settings.load(**json.loads(sys.argv[1]))
+        settings = Settings.load(**given)
         run(settings, logging.WARNING, lambda addresses: print(json.dumps({"addresses": addresses}), flush=True))
     except errors.KeepsightError as error:
         print(json.dumps({"error": type(error).__name__, "message": str(error)}), flush=True)

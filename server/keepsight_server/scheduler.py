@@ -1,4 +1,4 @@
-"""What a worker does next, and the doing of it. There is no transport here: jobs come in and replies go out."""
+"""What a worker does next. There is no transport here: jobs come in and replies go out."""
 
 import logging
 import time
@@ -6,19 +6,36 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import torch
 
+from keepsight import wire
 from keepsight.errors import CapacityError, KeepsightError
 from keepsight.values import DEFAULT_FRAME_US, Observation
-from keepsight_server.decoding import decode
-from keepsight_server.messages import Close, Job, Locate, Open, Pulse, Remove, Reply, Start
+from keepsight_server import chores
+from keepsight_server.camera import Camera, Sight
+from keepsight_server.chores import Chore, Resident
+from keepsight_server.history import Room
+from keepsight_server.messages import (
+    Close,
+    Footage,
+    Found,
+    Gap,
+    Job,
+    Locate,
+    Look,
+    Open,
+    Outcome,
+    Pulse,
+    Remove,
+    Reply,
+    Restore,
+    Save,
+    Start,
+)
 from keepsight_trackers import Config, configure
 from keepsight_trackers.engine import Engine
-from keepsight_trackers.frame import Frame
-from keepsight_trackers.supervisor import Track
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -29,62 +46,49 @@ BACKLOG = 3
 """With this many frames waiting, learning is not put off, since no idle moment is coming."""
 
 
-@dataclass(eq=False)
 class _Task:
-    """A `Start` or a `Locate` under way."""
+    """A `Locate` under way."""
 
-    job: Start | Locate
-    time_us: int
-    todo: deque[int]
-    decoding: Future[Frame] | None = None
-    frame: Frame | None = None
-    seen: dict[int, Observation] = field(default_factory=dict)
-    started: dict[int, Track] = field(default_factory=dict)
-    decode_us: int = 0
-    track_us: int = 0
+    def __init__(self, session: Resident, footage: Footage) -> None:
+        self.todo = deque(session.tracks)
+        self.seen: dict[int, Observation] = {}
+        self.sight: Sight | None = None
+        self.decoding: Future[None] | None = None
+        self.decode_us = self.track_us = 0
+        self.undecoded = deque(footage.pictures)
+        self._camera, self._stamp = session.camera, footage.stamp
 
-    def decode(self) -> Frame:
-        began = _now_us()
-        frame = Frame(decode(self.job.picture), self.time_us)
-        self.decode_us = _now_us() - began
-        return frame
+    def decode_next(self) -> None:
+        began, picture = _now_us(), self.undecoded.popleft()
+        if self.undecoded:
+            self._camera.skim(picture, self._stamp)
+        else:
+            self.sight = self._camera.read(picture, self._stamp)
+        self.decode_us += _now_us() - began
 
-    def get_frame(self) -> Frame:
-        self.frame = self.frame or (self.decoding.result() if self.decoding else self.decode())
-        return self.frame
-
-
-@dataclass(eq=False)
-class _Session:
-    id: str
-    config: Config
-    tracks: dict[int, Track] = field(default_factory=dict)
-    clock_us: int = 0
-    task: _Task | None = None
-    unlearned: deque[Track] = field(default_factory=deque)
-    spent_us: float = 0
-    """The worker's time that the session has had. The waiting session that has had least goes next."""
-
-    @property
-    def ready(self) -> bool:
-        return not (self.task and self.task.decoding) or self.task.decoding.done()
+    def decode_all(self) -> None:
+        while self.undecoded:
+            self.decode_next()
 
 
 class Scheduler:
     """Shares one engine fairly among sessions, in steps that are short enough to keep nobody waiting.
 
-    A step starts one target, locates, or learns. On a CPU it locates or learns one target. A batched engine is given
-    the waiting targets of every session with the same configuration, and their frames are decoded by `decoders`.
+    A step advances a chore, such as a start, or locates, or learns. On a CPU it decodes one picture and locates or
+    learns one target. A batched engine is given the waiting targets of every session with the same configuration, and
+    their frames are decoded by `decoders`.
     """
 
-    def __init__(self, engine: Engine, send: Callable[[Reply | Pulse], None], decoders: Executor) -> None:
+    def __init__(self, engine: Engine, send: Callable[[Reply | Pulse], None], decoders: Executor, room: Room) -> None:
         self._engine = engine
         self._send = send
         self._decoders = decoders
-        self._sessions: dict[str, _Session] = {}
-        self._starting: dict[str, _Session] = {}
-        self._running: dict[str, _Session] = {}
-        self._new_decodes: list[Future[Frame]] = []
+        self._room = room
+        self._sessions: dict[str, Resident] = {}
+        self._chores: dict[Resident, Chore] = {}
+        self._running: dict[Resident, _Task | None] = {}
+        """Sessions with a frame to track or, if None, only learning to do."""
+        self._new_decodes: list[Future[None]] = []
         self._least_spent_us = 0.0
         self._owed_to_frames_us = 0
         self._compiled: set[str] = set()
@@ -92,7 +96,7 @@ class Scheduler:
     @property
     def busy(self) -> bool:
         """Whether `step` has anything to do."""
-        return bool(self._starting or self._running)
+        return bool(self._chores or self._running)
 
     def warm(self, config: Config) -> None:
         """Get a tracker ready for its first target. Raises `WeightsError`."""
@@ -101,126 +105,125 @@ class Scheduler:
 
     def submit(self, job: Job) -> None:
         """Take a job. Nothing slow happens until `step`."""
+        if isinstance(job, Open):
+            self._sessions[job.session] = Resident(job.session, job.config, Camera(self._room))
+            return
+        session = self._sessions[job.session]
         match job:
-            case Start() | Locate():
-                self._queue(self._sessions[job.session], job)
-            case Open():
-                self._sessions[job.session] = _Session(job.session, job.config)
+            case Locate():
+                self._queue(session, job)
             case Remove():
-                session = self._sessions[job.session]
                 removed = session.tracks.pop(job.target)
                 session.unlearned = deque(track for track in session.unlearned if track is not removed)
+            case Gap():
+                session.camera.skip_to_key()
             case Close():
-                for sessions in (self._sessions, self._starting, self._running):
-                    sessions.pop(job.session, None)
+                self._sessions.pop(job.session).camera.history.close()
+                self._chores.pop(session, None)
+                self._running.pop(session, None)
+            case _:
+                self._chores[session] = self._chore(session, job)
 
     def step(self) -> None:
-        """Do the next piece of work. While frames are waiting, starts get half of the time at most."""
-        self._wait_for_decoders()
-        starting = next((session for session in self._starting.values() if session.ready), None)
-        running = [session for session in self._running.values() if session.ready]
+        """Do the next piece of work. While frames are waiting, chores get half of the time at most."""
+        if self._new_decodes:
+            wait(self._new_decodes, DECODE_WAIT_S)
+            self._new_decodes.clear()
+        ready = [each for each, task in self._running.items() if not (task and task.decoding) or task.decoding.done()]
         began = _now_us()
-        if starting and (self._owed_to_frames_us <= 0 or not running):
-            self._start(starting)
+        if self._chores and (self._owed_to_frames_us <= 0 or not ready):
+            self._advance(next(iter(self._chores)))
             self._owed_to_frames_us = _now_us() - began
-        elif running:
-            group = self._choose(running)
+        elif ready:
+            group = self._choose(ready)
             self._run(group)
             took = _now_us() - began
             self._owed_to_frames_us -= took
             for session in group:
                 session.spent_us += took / len(group)
-                if not (session.task or session.unlearned):
-                    del self._running[session.id]
-
-    def _queue(self, session: _Session, job: Start | Locate) -> None:
-        if isinstance(job, Start):
-            time_us, targets = session.clock_us, deque(job.boxes)
-            self._running.pop(session.id, None)
-            self._starting[session.id] = session
+                if not (self._running[session] or session.unlearned):
+                    del self._running[session]
         else:
-            session.clock_us += job.dropped * DEFAULT_FRAME_US
-            time_us, targets = session.clock_us + DEFAULT_FRAME_US, deque(session.tracks)
-            session.spent_us = max(session.spent_us, self._least_spent_us)  # idling earns no credit
-            self._running[session.id] = session
+            time.sleep(0.001)  # for the decoders
+
+    def _chore(self, session: Resident, job: Start | Look | Save | Restore) -> Chore:
+        if session.config.name not in self._compiled and isinstance(job, Start | Restore):
+            self._send(Pulse(loading=True))
+            self.warm(configure(session.config.name))  # a client's options could make this take a minute
+        return (yield from chores.do(self._engine, session, job))
+
+    def _advance(self, session: Resident) -> None:
+        chore = self._chores.pop(session)
+        with self._guard([session]):
+            try:
+                next(chore)
+                self._chores[session] = chore  # at the back, so sessions take turns
+            except StopIteration as end:
+                self._send(Reply(session.id, end.value))
+
+    def _queue(self, session: Resident, job: Locate) -> None:
+        session.camera.clock_us += job.dropped * DEFAULT_FRAME_US
+        session.spent_us = max(session.spent_us, self._least_spent_us)  # idling earns no credit
         session.unlearned.clear()  # the engine learns what is pending when it next locates
-        session.task = task = _Task(job, time_us if job.capture_time_us is None else job.capture_time_us, targets)
+        self._running[session] = task = _Task(session, job.source)
         if self._engine.batched:
-            task.decoding = self._decoders.submit(task.decode)
+            task.decoding = self._decoders.submit(task.decode_all)
             self._new_decodes.append(task.decoding)
 
-    def _wait_for_decoders(self) -> None:
-        if self._new_decodes:
-            wait(self._new_decodes, DECODE_WAIT_S)
-            self._new_decodes.clear()
-        elif not any(session.ready for queue in (self._running, self._starting) for session in queue.values()):
-            time.sleep(0.001)
-
-    def _choose(self, running: list[_Session]) -> list[_Session]:
-        first = min(running, key=lambda session: session.spent_us)
+    def _choose(self, ready: list[Resident]) -> list[Resident]:
+        first = min(ready, key=lambda session: session.spent_us)
         self._least_spent_us = max(self._least_spent_us, first.spent_us)
         if not self._engine.batched:
             return [first]
-        return [session for session in running if session.config == first.config]
+        return [session for session in ready if session.config == first.config]
 
-    def _run(self, group: list[_Session]) -> None:
+    def _run(self, group: list[Resident]) -> None:
         tasks = []
         for session in group:
-            if task := session.task:
+            if task := self._running[session]:
                 with self._guard([session]):
-                    tasks.append((session, task, task.get_frame()))
+                    if task.decoding:
+                        task.decoding.result()
+                    elif task.undecoded:
+                        task.decode_next()
+                    if task.sight:
+                        tasks.append((session, task, task.sight))
+                    elif not task.undecoded:
+                        session.camera.clock_us += DEFAULT_FRAME_US
+                        self._answer(session, None)
         if tasks:
             self._locate(tasks)
-        if not tasks or self._engine.batched or sum(bool(other.task) for other in self._running.values()) >= BACKLOG:
+        if not tasks or self._engine.batched or sum(map(bool, self._running.values())) >= BACKLOG:
             with self._guard([]):
                 self._engine.learn([track for session in group for track in self._share(session.unlearned)])
 
-    def _locate(self, tasks: list[tuple[_Session, _Task, Frame]]) -> None:
-        batch = [(session, task, frame, target) for session, task, frame in tasks for target in self._share(task.todo)]
+    def _locate(self, tasks: list[tuple[Resident, _Task, Sight]]) -> None:
+        batch = [(session, task, sight, target) for session, task, sight in tasks for target in self._share(task.todo)]
         with self._guard([session for session, _, _ in tasks]):
             began = _now_us()
-            found = self._engine.locate([(session.tracks[target], frame) for session, _, frame, target in batch])
+            found = self._engine.locate([(session.tracks[target], sight.frame) for session, _, sight, target in batch])
             took = _now_us() - began
             for (_, task, _, target), seen in zip(batch, found, strict=True):
                 task.seen[target] = seen
-            for session, task, _ in tasks:
+            for session, task, sight in tasks:
                 task.track_us += took
                 if not task.todo:
+                    size = sight.frame.width, sight.frame.height
+                    self._answer(session, Found(task.seen, sight.stamp, size, task.decode_us, task.track_us))
                     session.unlearned.extend(session.tracks.values())
-                    self._finish(session, task)
-
-    def _start(self, session: _Session) -> None:
-        task = session.task
-        assert task is not None
-        assert isinstance(task.job, Start)
-        del self._starting[session.id]
-        with self._guard([session]):
-            frame = task.get_frame()
-            if not task.started:
-                for box in task.job.boxes.values():
-                    frame.check(box)
-            if session.config.name not in self._compiled:
-                self._send(Pulse(loading=True))
-                self.warm(configure(session.config.name))  # a client's options could make this take a minute
-            target = task.todo.popleft()
-            task.started[target] = track = self._engine.start(session.config, frame, task.job.boxes[target])
-            task.seen[target] = track.first
-            if task.todo:
-                self._starting[session.id] = session  # at the back, so sessions take turns
-            else:
-                session.tracks.update(task.started)
-                self._finish(session, task)
+                    session.camera.keep(sight, tracked=True)
 
     def _share(self, queue: deque[T]) -> list[T]:
         """Take as much of a session's work as one step does."""
         return [queue.popleft() for _ in range(len(queue) if self._engine.batched else min(len(queue), 1))]
 
-    def _finish(self, session: _Session, task: _Task) -> None:
-        session.task, session.clock_us = None, task.time_us
-        self._send(Reply(session.id, task.seen, task.decode_us, task.track_us))
+    def _answer(self, session: Resident, outcome: Outcome | KeepsightError) -> None:
+        if session in self._running:
+            self._running[session] = None
+        self._send(Reply(session.id, outcome))
 
     @contextmanager
-    def _guard(self, sessions: Sequence[_Session]) -> Iterator[None]:
+    def _guard(self, sessions: Sequence[Resident]) -> Iterator[None]:
         """If the block fails, refuse these sessions' jobs and carry on."""
         try:
             yield
@@ -229,13 +232,12 @@ class Scheduler:
         except Exception as error:
             refusal = _refusal(error)
             for session in sessions:
-                session.task = None
-                self._send(Reply(session.id, refusal))
+                self._answer(session, refusal)
 
 
 def _refusal(error: Exception) -> KeepsightError:
     if isinstance(error, KeepsightError):
-        return type(error)(str(error))  # without the traceback, which would keep the job's targets alive
+        return wire.kind_of(error)(str(error))  # without the traceback, which would keep the job's targets alive
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return CapacityError("the worker ran out of memory for this frame")
     log.error("a tracker failed", exc_info=error)

@@ -1,26 +1,55 @@
-"""The gRPC methods."""
+"""The gRPC methods, behind the access check."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import grpc
 
 from keepsight import wire
-from keepsight.errors import KeepsightError, SessionEndedError
+from keepsight.errors import AccessError, KeepsightError, SessionEndedError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server import metrics
+from keepsight_server.access import Access
 from keepsight_server.sessions import Sessions
 from keepsight_server.stream import Context, run_stream
 from keepsight_trackers import DEFAULT_TRACKER, TRACKERS
 
+SERVICE = pb.DESCRIPTOR.services_by_name["TrackingService"]
+_METHODS = {f"/{SERVICE.full_name}/{method.name}": method for method in SERVICE.methods}
+
+
+class Gate(grpc.GenericRpcHandler):
+    """Checks a call's token before any of its messages is read, and hands it to that owner's view of the service."""
+
+    def __init__(self, sessions: Sessions, access: Access) -> None:
+        self._sessions = sessions
+        self._access = access
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        if (method := _METHODS.get(handler_call_details.method)) is None:
+            return None
+        authorization = dict(handler_call_details.invocation_metadata).get("authorization")
+        try:
+            service = TrackingService(self._sessions, self._access.token_owner(str(authorization or "")))
+        except AccessError as error:
+            return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
+        behaviour = partial(_with_status, getattr(service, method.name))
+        write = getattr(pb, method.output_type.name).SerializeToString
+        if method.name == "Track":  # its requests are read as bytes, whose length the mailbox counts
+            return grpc.stream_stream_rpc_method_handler(behaviour, None, write)
+        return grpc.unary_unary_rpc_method_handler(behaviour, getattr(pb, method.input_type.name).FromString, write)
+
 
 class TrackingService:
-    """keepsight.v1.TrackingService; tracking.proto describes each method."""
+    """keepsight.v1.TrackingService, as one owner sees it; tracking.proto describes each method."""
 
-    def __init__(self, sessions: Sessions) -> None:
+    def __init__(self, sessions: Sessions, owner: str) -> None:
         self._sessions = sessions
+        self._owner = owner
 
     async def Track(self, _: object, context: Context) -> None:
-        async with _status(context):
-            await run_stream(context, self._sessions)
+        await run_stream(context, self._sessions, self._owner)
 
     async def ListTrackers(self, _: pb.ListTrackersRequest, context: Context) -> pb.ListTrackersResponse:
         response = pb.ListTrackersResponse()
@@ -31,25 +60,26 @@ class TrackingService:
         return response
 
     async def ListSessions(self, _: pb.ListSessionsRequest, context: Context) -> pb.ListSessionsResponse:
-        return pb.ListSessionsResponse(sessions=[session.describe() for session in self._sessions.all()])
+        return pb.ListSessionsResponse(sessions=[session.describe() for session in self._sessions.all(self._owner)])
 
     async def GetSession(self, request: pb.GetSessionRequest, context: Context) -> pb.GetSessionResponse:
-        async with _status(context):
-            return pb.GetSessionResponse(session=self._sessions.get(request.id).describe())
+        return pb.GetSessionResponse(session=self._sessions.get(request.id, self._owner).describe())
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest, context: Context) -> pb.DeleteSessionResponse:
-        async with _status(context):
-            self._sessions.get(request.id).end("deleted", SessionEndedError("the session was deleted"))
-            return pb.DeleteSessionResponse()
+        self._sessions.get(request.id, self._owner).end("deleted", SessionEndedError("the session was deleted"))
+        return pb.DeleteSessionResponse()
 
 
-@asynccontextmanager
-async def _status(context: Context) -> AsyncIterator[None]:
-    """Turn a refusal into the call's status."""
+async def _with_status(method: Callable[[Any, Context], Awaitable[object]], request: Any, context: Context) -> object:
     try:
-        yield
+        return await method(request, context)
     except KeepsightError as error:
-        metrics.count_error(error)
-        refusal = wire.write_error(error)
-        metadata = ((wire.REASON_KEY, pb.ErrorReason.Name(refusal.reason)),)
-        await context.abort(wire.REFUSALS[type(error)][1], refusal.message, metadata)
+        return await _refuse(error, request, context)
+
+
+async def _refuse(error: KeepsightError, _: object, context: Context) -> object:
+    """Make a refusal the call's status."""
+    metrics.count_error(error)
+    refusal = wire.write_error(error)
+    metadata = ((wire.REASON_KEY, pb.ErrorReason.Name(refusal.reason)),)
+    return await context.abort(wire.REFUSALS[wire.kind_of(error)][1], refusal.message, metadata)

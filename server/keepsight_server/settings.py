@@ -1,12 +1,17 @@
 """What an operator can set, on the command line or as KEEPSIGHT_* variables."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from keepsight.errors import BadInputError
+from keepsight_server.process import LogFormat
 from keepsight_trackers import configure
+
+SECRETS = ("token", "store")
 
 
 class Settings(BaseSettings):
@@ -21,8 +26,19 @@ class Settings(BaseSettings):
     warm: Annotated[tuple[str, ...] | None, NoDecode] = None
     max_sessions: int = Field(default=512, ge=1)
     max_targets: int = Field(default=2048, ge=1)
+    max_buffered_mb: int | None = Field(default=None, ge=1)
+    resume_grace: float = Field(default=20, ge=0)
     idle_timeout: float = Field(default=300, gt=0)
     hang_timeout: float = Field(default=10, ge=1)
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    client_ca: Path | None = None
+    insecure: bool = False
+    store: SecretStr | None = None
+    store_ttl: float = Field(default=120, ge=1, le=86_400)
+    log_format: LogFormat = "text"
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -32,7 +48,13 @@ class Settings(BaseSettings):
         except ValidationError as error:
             problem = error.errors()[0]
             cause = problem["msg"].removeprefix("Value error, ")
-            raise BadInputError(f"the setting {problem['loc'][0]} cannot be {problem['input']!r}: {cause}") from None
+            name = problem["loc"][0]
+            value = "that" if name in SECRETS else repr(problem["input"])
+            raise BadInputError(f"the setting {name} cannot be {value}: {cause}") from None
+
+    def buffer_bytes(self, workers: int) -> int:
+        """What frames may take: half for those that wait, and half for past ones."""
+        return (self.max_buffered_mb or 1024 * max(workers, 2)) << 20
 
     @field_validator("listen", "http")
     @classmethod
@@ -46,6 +68,12 @@ class Settings(BaseSettings):
         if isinstance(names, str):
             names = names.replace(",", " ").split()
         return names and [configure(name).name for name in names]
+
+
+def environment_without(*settings: str) -> dict[str, str]:
+    """This process's variables, less those of these settings, for a child."""
+    hidden = {f"KEEPSIGHT_{name.upper()}" for name in settings}
+    return {name: value for name, value in os.environ.items() if name.upper() not in hidden}
 
 
 def split_address(address: str) -> tuple[str, int]:

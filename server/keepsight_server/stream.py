@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from keepsight import wire
 from keepsight.errors import BadInputError, KeepsightError
 from keepsight.v1 import tracking_pb2 as pb
+from keepsight_server.limits import OPEN_TIMEOUT_S
 from keepsight_server.mailbox import Mailbox
 from keepsight_server.session import Session
 from keepsight_server.sessions import Sessions
@@ -18,61 +19,78 @@ from keepsight_server.sessions import Sessions
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
-OPEN_TIMEOUT_S = 30
 FAREWELL_S = 0.5
+CANCELLATION_S = 0.05
+"""gRPC reports a broken stream as the end of its requests, and only then cancels the call."""
 
 
-async def run_stream(context: Context, sessions: Sessions) -> None:
-    """Open a session and serve it. Raises the refusal, or whatever ends the session early."""
-    try:
-        async with asyncio.timeout(OPEN_TIMEOUT_S):
-            first = await _next_request(context)
-    except TimeoutError:
-        raise BadInputError(f"no `open` request came within {OPEN_TIMEOUT_S} seconds") from None
-    if first is None or not first.HasField("open"):
-        raise BadInputError("a stream's first request must be `open`")
-    session = await sessions.open(first.open)
-    opened = pb.TrackResponse(request_id=first.request_id, opened=pb.OpenedSession(session=session.describe()))
-    await _Stream(context, session, Mailbox(first.open.live)).run(opened)
+async def run_stream(context: Context, sessions: Sessions, owner: str) -> None:
+    """Open or resume a session and serve it. Raises the refusal, or whatever ends the session early."""
+    with sessions.opening():
+        first = await _read_open(context)
+        session, origin = await sessions.open(owner, first.open)
+    log.info("opened (%s) with %s", pb.Origin.Name(origin), session.config.name, extra={"session": session.id})
+    opened = pb.OpenedSession(origin=origin, idle_timeout_seconds=sessions.settings.idle_timeout)
+    stream = _Stream(context, session, Mailbox(session.live, sessions.budget), first.open.generation)
+    await stream.run(pb.TrackResponse(request_id=first.request_id, opened=opened), first.acknowledged_id)
 
 
 class _Stream:
     """One task reads requests into the mailbox, and another answers them."""
 
-    def __init__(self, context: Context, session: Session, mailbox: Mailbox) -> None:
+    def __init__(self, context: Context, session: Session, mailbox: Mailbox, generation: int) -> None:
         self._context = context
         self._session = session
+        self._link = session.attach(generation)
         self._mailbox = mailbox
         self._writing = asyncio.Lock()
 
-    async def run(self, opened: pb.TrackResponse) -> None:
-        reading, answering = asyncio.create_task(self._read()), asyncio.create_task(self._answer(opened))
+    async def run(self, greeting: pb.TrackResponse, acknowledged_id: int) -> None:
+        reading = asyncio.create_task(self._read())
+        answering = asyncio.create_task(self._answer(greeting, acknowledged_id))
         reading.add_done_callback(self._end_on_failure)
         answering.add_done_callback(self._end_on_failure)
         try:
-            if error := await asyncio.shield(self._session.ended):
+            if error := await asyncio.shield(self._link):
                 await self._say_farewell(error, answering)
                 raise error
         finally:
-            self._session.end("closed")
+            self._session.detach(self._link)
             reading.cancel()
             answering.cancel()
+            self._mailbox.discard()
 
     async def _read(self) -> None:
-        while request := await _next_request(self._context):
-            await self._mailbox.put(request)
+        while isinstance(data := await self._context.read(), bytes):
+            putting = self._mailbox.put(_parse(data), len(data))
+            del data  # a raw frame is large, and the mailbox may be full for long
+            await putting
         await self._mailbox.close()
 
-    async def _answer(self, response: pb.TrackResponse) -> None:
-        while True:
-            async with self._writing:
-                await self._context.write(response)  # waiting here holds back a client that does not read
-            letter = await self._mailbox.get()
-            if letter is None:
-                self._session.end("closed")
+    async def _answer(self, greeting: pb.TrackResponse, acknowledged_id: int) -> None:
+        session = self._session
+        await session.settled()
+        greeting.opened.session.CopyFrom(session.describe())
+        greeting.opened.last_request_id = session.ledger.last_request_id
+        for response in (greeting, *session.ledger.unacknowledged(acknowledged_id)):
+            await self._write(response)
+        while (letter := await self._mailbox.get()) and not self._link.done():
+            if letter.request.HasField("close"):
+                session.end("closed")
                 return
-            response = await self._session.answer(letter)
-            del letter  # a raw frame is large, and the next may be long in coming
+            response = await session.answer(letter)
+            self._mailbox.done(letter)
+            del letter  # the next may be long in coming
+            await self._write(response)
+        if session.resumable:
+            session.detach(self._link)
+        else:
+            await asyncio.sleep(CANCELLATION_S)
+            session.end("closed")
+
+    async def _write(self, response: pb.TrackResponse) -> None:
+        async with self._writing:
+            await self._context.write(response)  # waiting here holds back a client that does not read
 
     async def _say_farewell(self, error: KeepsightError, answering: asyncio.Task[None]) -> None:
         """Send the cause ahead of the status, which a grpc.aio client loses if it is in the middle of a write."""
@@ -85,18 +103,30 @@ class _Stream:
 
     def _end_on_failure(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
+        if error is None or self._link.done():
+            return
         if isinstance(error, grpc.aio.BaseError):
-            self._session.end("closed")
+            self._session.detach(self._link)
         elif isinstance(error, KeepsightError):
             self._session.end("failed", error)
-        elif error:
-            log.error("session %s failed", self._session.id, exc_info=error)
+        else:
+            log.error("the session failed", exc_info=error, extra={"session": self._session.id})
             self._session.end("failed", KeepsightError("the session failed; the server's log has the details"))
 
 
-async def _next_request(context: Context) -> pb.TrackRequest | None:
+async def _read_open(context: Context) -> pb.TrackRequest:
     try:
-        request = await context.read()
+        async with asyncio.timeout(OPEN_TIMEOUT_S):
+            data = await context.read()
+    except TimeoutError:
+        raise BadInputError(f"no `open` request came within {OPEN_TIMEOUT_S} seconds") from None
+    if not isinstance(data, bytes) or not (first := _parse(data)).HasField("open"):
+        raise BadInputError("a stream's first request must be `open`")
+    return first
+
+
+def _parse(data: bytes) -> pb.TrackRequest:
+    try:
+        return pb.TrackRequest.FromString(data)
     except DecodeError:
         raise BadInputError("a message is not a TrackRequest") from None
-    return request if isinstance(request, pb.TrackRequest) else None

@@ -17,9 +17,11 @@ import torch
 
 from keepsight.allocator import release_memory
 from keepsight.errors import WeightsError
+from keepsight_server.history import Room
 from keepsight_server.messages import HEADER, PULSE_S, Close, Pulse, Remove, Reply, Setup, pack, unpack
 from keepsight_server.process import configure_process
 from keepsight_server.scheduler import Scheduler
+from keepsight_trackers import snapshot
 from keepsight_trackers.engine import Engine
 
 log = logging.getLogger("keepsight_server.worker")
@@ -32,7 +34,6 @@ class _Link:
     """The worker's end of the socket."""
 
     def __init__(self, descriptor: int) -> None:
-        self.sent_at = 0.0
         self._socket = socket.socket(fileno=descriptor)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
@@ -46,7 +47,6 @@ class _Link:
 
     def send(self, message: Reply | Pulse) -> None:
         self._socket.sendall(pack(message)[0])
-        self.sent_at = time.monotonic()
 
     def _read(self, size: int) -> bytes:
         data = b""
@@ -58,24 +58,35 @@ class _Link:
         return data
 
 
-def _work(link: _Link) -> None:
-    setup: Setup = link.receive()
+def _set_up(setup: Setup, link: _Link, room: Room) -> Scheduler:
+    configure_process(logging.WARNING, setup.log_format)
     cv2.setNumThreads(1)
     if setup.device != "cpu":
         # Torch can recover when its own allocator runs out, but not when the driver, cuFFT or cuBLAS does.
         torch.cuda.set_per_process_memory_fraction(0.9, setup.device)
-    scheduler = Scheduler(Engine(setup.device), link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"))
+    engine = Engine(setup.device)
+    scheduler = Scheduler(engine, link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"), room)
     for config in setup.warm:
         try:
             scheduler.warm(config)
+            if setup.restores:
+                snapshot.layout(engine, config)
         except WeightsError as error:
             log.warning("%s is not warm: %s", config.name, error)
     gc.freeze()  # a full collection over torch's modules would stall a frame for 100 ms
-    release_at = math.inf
+    return scheduler
+
+
+def _work(link: _Link) -> None:
+    setup: Setup = link.receive()
+    room = Room(setup.past_bytes)
+    scheduler = _set_up(setup, link, room)
+    pulse_at, release_at = 0.0, math.inf
     while True:
         now = time.monotonic()
-        if now - link.sent_at >= PULSE_S:
-            link.send(Pulse())
+        if now >= pulse_at:
+            link.send(Pulse(past_bytes=room.nbytes))
+            pulse_at = now + PULSE_S
         if now >= release_at:
             release_memory()
             release_at = math.inf
@@ -91,7 +102,6 @@ def _work(link: _Link) -> None:
 
 
 if __name__ == "__main__":
-    configure_process(logging.WARNING)
     with suppress(ConnectionError):
         _work(_Link(int(sys.argv[1])))
     os._exit(0)  # nothing needs saving, and unloading torch is slow

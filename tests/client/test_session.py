@@ -21,7 +21,7 @@ from keepsight import (
     UnavailableError,
 )
 from keepsight.connection import sends_jpeg
-from keepsight.wire import JPEG_QUALITY
+from keepsight.encoding import JPEG_QUALITY
 from tests.serving import BOX, FRAMES, encode, eventually, expected
 
 OTHER = BOX.moved(150, -40)
@@ -124,6 +124,8 @@ def test_a_bad_tracker_or_option_is_refused_by_name(client):
     with pytest.raises(BadOptionError, match="no tracker 'csrt'"):
         client.session("csrt")
     with pytest.raises(BadOptionError, match="recover must be true or false"):
+        client.session("eco-hc", recover="größer")
+    with pytest.raises(BadOptionError, match="at most 256 characters"):
         client.session("eco-hc", recover="größer" * 10_000)
 
 
@@ -203,12 +205,12 @@ def test_one_frame_is_not_taken_for_a_stream(client, frames):
     assert [result.targets[1] for result in session.stream(np.stack(FRAMES[1:3]))] == expected()[:2]
 
 
-def test_only_live_sessions_over_a_network_compress_by_default():
+def test_only_sessions_over_a_network_compress_by_default():
     near = ["localhost:50051", "127.0.0.1:1", "127.1.2.3:1", "[::1]:1", "dns:///localhost:1", "unix:/run/keepsight"]
     far = ["192.0.2.5:50051", "localhost.example:1", "127.example:1", "[2001:db8::1]:1"]
-    assert [address for address in near + far if sends_jpeg(address, live=True, jpeg=None)] == far
-    assert not sends_jpeg(far[0], live=False, jpeg=None)
-    assert not sends_jpeg(far[0], live=True, jpeg=False)
+    assert [address for address in near + far if sends_jpeg(address, None)] == far
+    assert not sends_jpeg(far[0], False)
+    assert sends_jpeg(near[0], True)
 
 
 def test_arrays_can_travel_as_jpeg(client):

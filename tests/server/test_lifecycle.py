@@ -14,7 +14,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.processes import workers
-from keepsight import BadInputError, CapacityError, Client, SessionEndedError, UnavailableError
+from keepsight import BadInputError, CapacityError, Client, Recovery, SessionEndedError, UnavailableError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight_server.private import private_server
@@ -65,18 +65,15 @@ def test_past_capacity_is_refused_until_there_is_room(small):
 
 
 @pytest.mark.parametrize(("hurt", "how"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
-def test_a_lost_worker_is_replaced_and_only_its_sessions_notice(small, hurt, how):
+def test_a_lost_worker_is_replaced_and_only_its_sessions_restart(small, hurt, how):
     with Client(small.address) as client:
-        sessions, victim, outcomes = [client.session("eco-hc") for _ in range(2)], workers(small.pid)[0], []
+        sessions, victim = [client.session("eco-hc") for _ in range(2)], workers(small.pid)[0]
         for session in sessions:
             session.add_target(FRAMES[0], BOX)
         os.kill(victim, hurt)
-        for session in sessions:
-            try:
-                outcomes.append([result.targets[1] for result in session.stream(FRAMES[1:])] == expected())
-            except UnavailableError as error:
-                outcomes.append(str(error))
-        assert set(outcomes) == {True, f"the session's worker {how}; open a new session"}
+        tracks = [list(session.stream(FRAMES[1:])) for session in sessions]
+        assert [[result.targets[1] for result in track] for track in tracks] == [expected()] * 2
+        assert {track[0].recovery for track in tracks} == {None, Recovery.RESTARTED}
         assert metric(small, "keepsight_worker_restarts_total", reason=how) == 1
         eventually(lambda: metric(small, "keepsight_workers") == 2)
         assert not alive(victim)
@@ -116,7 +113,7 @@ def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly(stop):
     options = [*NO_PROXY, ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
     process = subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.PIPE, text=True)
     try:
-        with grpc.insecure_channel(address, options) as channel, Client(address) as client:
+        with grpc.insecure_channel(address, options) as channel, Client(address, reconnect_s=0) as client:
             watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest(), wait_for_ready=True)
             statuses = (answer.ServingStatus.Name(answer.status) for answer in watch)
             assert next(statuses) == "NOT_SERVING"

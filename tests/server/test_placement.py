@@ -19,7 +19,7 @@ from keepsight_trackers.options import Options
 
 
 def warm_pool(names):
-    pool = Pool(names, [], 10)
+    pool = Pool(names, [], Settings())
     for number, device in enumerate(names):
         pool.workers[number] = SimpleNamespace(number=number, device=device, ready=True, tenants={}, send=id)
     pool.warm = True
@@ -88,12 +88,12 @@ def test_a_download_is_shared_stalls_nobody_and_is_retried_after_failing(monkeyp
 
     async def run():
         sessions, heavy = Sessions(warm_pool(["cpu"]), Settings()), pb.OpenSession(tracker="heavy")
-        waiting = asyncio.gather(sessions.open(heavy), sessions.open(heavy), return_exceptions=True)
+        waiting = asyncio.gather(sessions.open("", heavy), sessions.open("", heavy), return_exceptions=True)
         await asyncio.sleep(0)
-        await sessions.open(pb.OpenSession(tracker="eco-hc"))
+        await sessions.open("", pb.OpenSession(tracker="eco-hc"))
         release.set()
         assert [type(outcome) for outcome in await waiting] == [WeightsError] * 2
-        await sessions.open(heavy)
-        assert (len(fetches), len(sessions.all())) == (2, 2)
+        await sessions.open("", heavy)
+        assert (len(fetches), len(sessions.all(""))) == (2, 2)
 
     asyncio.run(run())

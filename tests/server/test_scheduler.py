@@ -10,16 +10,28 @@ import torch
 from keepsight import BadFrameError, Box, CapacityError, KeepsightError
 from keepsight.values import DEFAULT_FRAME_US
 from keepsight_server import scheduler as scheduling
-from keepsight_server.messages import Close, Locate, Open, Picture, Remove, Reply, Start
+from keepsight_server.decoding import Picture
+from keepsight_server.history import Room
+from keepsight_server.messages import Close, Footage, Found, Locate, Open, PastFrame, Remove, Reply, Stamp, Start
 from keepsight_server.scheduler import Scheduler
 from keepsight_trackers import configure
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
 from tests.serving import BOX, FRAMES
 
-TINY = Picture(bytes(100 * 100), (100, 100, 1))
+TINY = Footage([Picture(bytes(100 * 100), "gray", 100, 100)], Stamp(1))
+JUNK = Footage([Picture(b"junk")], Stamp(1))
 CONFIG = configure("eco-hc")
 START_US = 40_000
+
+
+def outcomes(messages):
+    replies = (message for message in messages if isinstance(message, Reply))
+    return {name: outcome.targets if isinstance(outcome, Found) else outcome for name, outcome in replies}
+
+
+def unnumbered(footage):
+    return footage._replace(stamp=Stamp())
 
 
 class FakeTrack:
@@ -37,7 +49,7 @@ class Rig:
         self.tracks, self.failure, self.held = weakref.WeakSet(), None, None
         self.warmed = []
         monkeypatch.setattr(scheduling, "_now_us", lambda: self.now)
-        self.scheduler = Scheduler(self, self.send, SimpleNamespace(submit=self.decode))
+        self.scheduler = Scheduler(self, self.send, SimpleNamespace(submit=self.decode), Room(1 << 30))
 
     def decode(self, work):
         future = Future()
@@ -74,7 +86,7 @@ class Rig:
 
     def open(self, name, cost_ms=2, targets=1, config=CONFIG):
         self.scheduler.submit(Open(name, config))
-        self.scheduler.submit(Start(name, TINY, None, dict.fromkeys(range(targets), Box(0, 0, cost_ms, 5))))
+        self.scheduler.submit(Start(name, unnumbered(TINY), dict.fromkeys(range(targets), Box(0, 0, cost_ms, 5))))
 
     def settle(self, *jobs):
         self.events.clear()
@@ -83,7 +95,7 @@ class Rig:
             self.scheduler.submit(job)
         while self.scheduler.busy:
             self.scheduler.step()
-        return {reply.session: reply.outcome for reply in self.replies}
+        return outcomes(self.replies)
 
     def saturate(self, names, duration_us):
         """Keep a frame waiting for each session. Gives the latencies of each."""
@@ -92,7 +104,7 @@ class Rig:
             for name in names:
                 if name not in sent:
                     sent[name] = self.now
-                    self.scheduler.submit(Locate(name, TINY, None))
+                    self.scheduler.submit(Locate(name, TINY))
             self.replies.clear()
             self.scheduler.step()
             for reply in self.replies:
@@ -143,30 +155,43 @@ def test_one_start_does_not_wait_for_another_sessions_fifty(rig):
     assert list(rig.settle()) == ["one", "many"]
 
 
+def test_catching_up_takes_half_of_the_time_and_delays_a_camera_by_one_target(rig):
+    rig.open("camera")
+    rig.open("late", cost_ms=1)
+    rig.settle()
+    for number in range(1, 61):
+        rig.settle(Locate("late", TINY._replace(stamp=Stamp(number))))
+    rig.scheduler.submit(Start("late", PastFrame("id", 1), {1: Box(0, 0, 10, 5)}))
+    latencies = rig.saturate(["camera"], 2 * (START_US + 57 * 10_000))["camera"]
+    assert sorted(latencies)[-2] <= 12_000
+    assert len(latencies) >= 57 * 5
+    assert rig.settle()["late"].caught_up == {1: 60 * DEFAULT_FRAME_US}
+
+
 def test_learning_follows_the_reply_and_gives_way_to_a_waiting_frame(rig):
     rig.open("a")
     rig.open("b")
     rig.settle()
-    rig.settle(Locate("a", TINY, None), Locate("b", TINY, None))
+    rig.settle(Locate("a", TINY), Locate("b", TINY))
     assert rig.events == ["locate 1", "reply", "locate 1", "reply", "learn 1", "learn 1"]
 
 
 def test_time_counts_dropped_frames_but_not_refused_ones_or_starts(rig):
     rig.open("a")
     rig.settle()
-    assert rig.settle(Locate("a", TINY, None, dropped=2)) == {"a": {0: 99_999}}
-    assert isinstance(rig.settle(Locate("a", Picture(b"junk"), None))["a"], BadFrameError)
-    rig.settle(Start("a", TINY, None, {0: Box(0, 0, 2, 5)}))
-    assert rig.settle(Locate("a", TINY, None)) == {"a": {0: 133_332}}
+    assert rig.settle(Locate("a", TINY, dropped=2)) == {"a": {0: 99_999}}
+    assert isinstance(rig.settle(Locate("a", JUNK))["a"], BadFrameError)
+    rig.settle(Start("a", unnumbered(TINY), {0: Box(0, 0, 2, 5)}))
+    assert rig.settle(Locate("a", TINY)) == {"a": {0: 133_332}}
 
 
 def test_a_refused_start_keeps_none_of_its_targets(rig):
     rig.open("a")
     rig.settle()
-    refused = rig.settle(Start("a", TINY, None, {1: Box(0, 0, 2, 5), 2: Box(1, 0, 2, 5)}))
+    refused = rig.settle(Start("a", unnumbered(TINY), {1: Box(0, 0, 2, 5), 2: Box(1, 0, 2, 5)}))
     assert isinstance(refused["a"], CapacityError)
     assert len(rig.tracks) == 1
-    assert list(rig.settle(Locate("a", TINY, None))["a"]) == [0]
+    assert list(rig.settle(Locate("a", TINY))["a"]) == [0]
 
 
 def test_removing_and_closing_free_targets_at_once(rig):
@@ -174,7 +199,7 @@ def test_removing_and_closing_free_targets_at_once(rig):
     rig.settle()
     rig.settle(Remove("a", 1))
     assert len(rig.tracks) == 2
-    assert rig.settle(Locate("a", TINY, None), Close("a")) == {}
+    assert rig.settle(Locate("a", TINY), Close("a")) == {}
     assert not rig.tracks
 
 
@@ -183,9 +208,9 @@ def test_a_failing_tracker_costs_one_frame(rig, failure, kind):
     rig.open("a")
     rig.settle()
     rig.failure = failure
-    assert type(rig.settle(Locate("a", TINY, None))["a"]) is kind
+    assert type(rig.settle(Locate("a", TINY))["a"]) is kind
     rig.failure = None
-    assert rig.settle(Locate("a", TINY, None)) == {"a": {0: 33_333}}
+    assert rig.settle(Locate("a", TINY)) == {"a": {0: 33_333}}
 
 
 def test_a_broken_device_ends_the_worker(rig):
@@ -193,7 +218,7 @@ def test_a_broken_device_ends_the_worker(rig):
     rig.settle()
     rig.failure = torch.AcceleratorError
     with pytest.raises(torch.AcceleratorError):
-        rig.settle(Locate("a", TINY, None))
+        rig.settle(Locate("a", TINY))
 
 
 def test_a_batch_takes_every_decoded_target_of_one_configuration(monkeypatch):
@@ -204,9 +229,9 @@ def test_a_batch_takes_every_decoded_target_of_one_configuration(monkeypatch):
     rig.settle()
     rig.events.clear()
     for name in ("a", "other", "b"):
-        rig.scheduler.submit(Locate(name, TINY, None))
+        rig.scheduler.submit(Locate(name, TINY))
     rig.held = []
-    rig.scheduler.submit(Locate("4k", TINY, None))
+    rig.scheduler.submit(Locate("4k", TINY))
     for _ in range(3):
         rig.scheduler.step()
     assert rig.events == ["locate 5", "reply", "reply", "learn 5", "locate 1", "reply", "learn 1"]
@@ -220,9 +245,9 @@ def test_real_batches_reach_the_right_sessions_and_survive_a_bad_frame(monkeypat
     engine, reference, replies = Engine("cpu", batched=True), Engine("cpu", batched=True), []
     engine.warm = engine.load  # trying every batch size would take long
     tracks = [reference.start(CONFIG, Frame(FRAMES[0]), box) for box in boxes.values()]
-    first, *rest = (Picture(frame.tobytes(), frame.shape) for frame in FRAMES[:4])
+    first, *rest = (Footage([Picture(frame.tobytes(), "bgr", 640, 360)], Stamp(1)) for frame in FRAMES[:4])
     with ThreadPoolExecutor(2) as decoders:
-        scheduler = Scheduler(engine, replies.append, decoders)
+        scheduler = Scheduler(engine, replies.append, decoders, Room(1 << 30))
 
         def run(*jobs):
             replies.clear()
@@ -230,13 +255,13 @@ def test_real_batches_reach_the_right_sessions_and_survive_a_bad_frame(monkeypat
                 scheduler.submit(job)
             while scheduler.busy:
                 scheduler.step()
-            return {reply.session: reply.outcome for reply in replies if isinstance(reply, Reply)}
+            return outcomes(replies)
 
         run(Open("a", CONFIG), Open("bad", CONFIG), Open("b", CONFIG))
         for (name, target), box in boxes.items():
-            run(Start(name, first, None, {target: box}))
+            run(Start(name, unnumbered(first), {target: box}))
         for index, picture in enumerate(rest, 1):
-            found = run(Locate("a", picture, None), Locate("bad", Picture(b"junk"), None), Locate("b", picture, None))
+            found = run(Locate("a", picture), Locate("bad", JUNK), Locate("b", picture))
             frame = Frame(FRAMES[index], index * DEFAULT_FRAME_US)
             assert [found[name][target] for name, target in boxes] == reference.locate([(t, frame) for t in tracks])
             assert isinstance(found["bad"], BadFrameError)

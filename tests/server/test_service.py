@@ -49,19 +49,19 @@ def test_bytes_that_are_no_request_end_that_stream_with_the_cause(channel):
 
 
 def test_a_client_that_vanishes_is_freed(channel, server):
-    before, leave = metric(server, "keepsight_sessions_ended_total", reason="closed"), threading.Event()
+    before, leave = metric(server, "keepsight_sessions_ended_total", reason="disconnected"), threading.Event()
 
     def requests():
         yield OPEN
         leave.wait()
 
     call = TrackingServiceStub(channel).Track(requests())
-    session_id = next(call).opened.id
+    session_id = next(call).opened.session.id
     call.cancel()
     leave.set()
     with Client(server.address) as client:
         eventually(lambda: session_id not in [each.id for each in client.sessions()])
-    assert metric(server, "keepsight_sessions_ended_total", reason="closed") == before + 1
+    assert metric(server, "keepsight_sessions_ended_total", reason="disconnected") == before + 1
 
 
 sizes = st.integers(0, 5) | st.just(2**32 - 1)

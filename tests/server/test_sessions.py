@@ -19,14 +19,14 @@ def test_weights_that_go_missing_are_noticed_before_a_worker_needs_them(monkeypa
 
     async def open_around_a_loss():
         sessions, request = (
-            Sessions(SimpleNamespace(least_loaded=least_loaded), Settings()),
+            Sessions(SimpleNamespace(least_loaded=least_loaded, size=1), Settings()),
             pb.OpenSession(tracker="eco"),
         )
         monkeypatch.setattr(Weights, "fetch", lambda _: None)
-        first = await sessions.open(request)
+        first, _ = await sessions.open("", request)
         monkeypatch.setattr(Weights, "fetch", missing)
         with pytest.raises(WeightsError):
-            await sessions.open(request)
-        assert sessions.all() == [first]
+            await sessions.open("", request)
+        assert sessions.all("") == [first]
 
     asyncio.run(open_around_a_loss())

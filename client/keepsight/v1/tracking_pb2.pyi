@@ -224,12 +224,13 @@ class TrackRequest(google.protobuf.message.Message):
     START_FIELD_NUMBER: builtins.int
     REMOVE_FIELD_NUMBER: builtins.int
     DESCRIBE_FIELD_NUMBER: builtins.int
+    CLOSE_FIELD_NUMBER: builtins.int
     request_id: builtins.int
-    """The response echoes it. In a session that has a secret, ids rise from 1, and a request that is sent again after a
-    resume gets its first response again. A request with id 0 is always carried out.
-    """
+    """The response echoes it. In a session that has a secret, ids rise from 1; the response to id 0 is not kept."""
     acknowledged_id: builtins.int
-    """The highest `request_id` whose response has arrived. The server forgets the responses up to it."""
+    """The highest `request_id` whose response has arrived. The server keeps the later responses, and sends them again
+    after the `opened` of a resume.
+    """
     @property
     def open(self) -> global___OpenSession:
         """Open the session. Answered by `opened`."""
@@ -250,6 +251,10 @@ class TrackRequest(google.protobuf.message.Message):
     def describe(self) -> global___DescribeSession:
         """Read the session as it is now, which also keeps it from expiring. Answered by `described`."""
 
+    @property
+    def close(self) -> global___CloseSession:
+        """End the session. The stream's end is the answer."""
+
     def __init__(
         self,
         *,
@@ -260,10 +265,11 @@ class TrackRequest(google.protobuf.message.Message):
         start: global___StartTargets | None = ...,
         remove: global___RemoveTarget | None = ...,
         describe: global___DescribeSession | None = ...,
+        close: global___CloseSession | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "start", b"start"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledged_id", b"acknowledged_id", "action", b"action", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "request_id", b"request_id", "start", b"start"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["action", b"action"]) -> typing.Literal["open", "frame", "start", "remove", "describe"] | None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "close", b"close", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "start", b"start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged_id", b"acknowledged_id", "action", b"action", "close", b"close", "describe", b"describe", "frame", b"frame", "open", b"open", "remove", b"remove", "request_id", b"request_id", "start", b"start"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["action", b"action"]) -> typing.Literal["open", "frame", "start", "remove", "describe", "close"] | None: ...
 
 global___TrackRequest = TrackRequest
 
@@ -404,10 +410,13 @@ class OpenedSession(google.protobuf.message.Message):
     SESSION_FIELD_NUMBER: builtins.int
     ORIGIN_FIELD_NUMBER: builtins.int
     LAST_REQUEST_ID_FIELD_NUMBER: builtins.int
+    IDLE_TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
     origin: global___Origin.ValueType
     """Where its targets came from."""
     last_request_id: builtins.int
-    """The highest `request_id` that it has carried out."""
+    """The highest `request_id` that it has carried out. After a resume, send the later requests again."""
+    idle_timeout_seconds: builtins.float
+    """How long it may go without a request."""
     @property
     def session(self) -> global___Session:
         """The session."""
@@ -418,9 +427,10 @@ class OpenedSession(google.protobuf.message.Message):
         session: global___Session | None = ...,
         origin: global___Origin.ValueType = ...,
         last_request_id: builtins.int = ...,
+        idle_timeout_seconds: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["session", b"session"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["last_request_id", b"last_request_id", "origin", b"origin", "session", b"session"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["idle_timeout_seconds", b"idle_timeout_seconds", "last_request_id", b"last_request_id", "origin", b"origin", "session", b"session"]) -> None: ...
 
 global___OpenedSession = OpenedSession
 
@@ -435,6 +445,18 @@ class DescribeSession(google.protobuf.message.Message):
     ) -> None: ...
 
 global___DescribeSession = DescribeSession
+
+@typing.final
+class CloseSession(google.protobuf.message.Message):
+    """Ends the stream's own session."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___CloseSession = CloseSession
 
 @typing.final
 class Frame(google.protobuf.message.Message):
@@ -715,9 +737,9 @@ class FrameResult(google.protobuf.message.Message):
     WIDTH_FIELD_NUMBER: builtins.int
     HEIGHT_FIELD_NUMBER: builtins.int
     frame_id: builtins.int
-    """The frame's `id`."""
+    """The frame's `id`. If a video's pictures are reordered, that of the picture tracked."""
     capture_time_us: builtins.int
-    """The frame's `capture_time_us`, if it had one. If a video's pictures are reordered, that of the picture tracked."""
+    """The frame's `capture_time_us`, if it had one."""
     dropped_frames: builtins.int
     """Frames dropped by the client or the server since the previous result."""
     queue_us: builtins.int

@@ -71,8 +71,8 @@ class TrackingServiceServicer(object):
     def Track(self, request_iterator, context):
         """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
         except for frames that a live session drops. A refused request gets an `error` response and the session carries
-        on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
-        the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
+        on. A refused `open`, and anything that ends the session early, is the call's status. A session with a secret lasts
+        until `close`, and waits to be resumed if its stream ends first. Any other ends with its stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -29,8 +29,8 @@ class TrackingServiceStub:
     ]
     """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
     except for frames that a live session drops. A refused request gets an `error` response and the session carries
-    on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
-    the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
+    on. A refused `open`, and anything that ends the session early, is the call's status. A session with a secret lasts
+    until `close`, and waits to be resumed if its stream ends first. Any other ends with its stream.
     """
 
     ListTrackers: grpc.UnaryUnaryMultiCallable[
@@ -68,8 +68,8 @@ class TrackingServiceAsyncStub:
     ]
     """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
     except for frames that a live session drops. A refused request gets an `error` response and the session carries
-    on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
-    the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
+    on. A refused `open`, and anything that ends the session early, is the call's status. A session with a secret lasts
+    until `close`, and waits to be resumed if its stream ends first. Any other ends with its stream.
     """
 
     ListTrackers: grpc.aio.UnaryUnaryMultiCallable[
@@ -109,8 +109,8 @@ class TrackingServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[keepsight.v1.tracking_pb2.TrackResponse], collections.abc.AsyncIterator[keepsight.v1.tracking_pb2.TrackResponse]]:
         """Runs one session. The first request must be `open`. Requests are carried out in order and each gets one response,
         except for frames that a live session drops. A refused request gets an `error` response and the session carries
-        on. A refused `open`, and anything that ends the session early, is the call's status. Closing the request side ends
-        the session. If the stream breaks, a session that was opened with a secret waits to be resumed.
+        on. A refused `open`, and anything that ends the session early, is the call's status. A session with a secret lasts
+        until `close`, and waits to be resumed if its stream ends first. Any other ends with its stream.
         """
 
     @abc.abstractmethod

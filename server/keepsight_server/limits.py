@@ -1,0 +1,25 @@
+"""The limits that are not settings. docs/api.md has them all in one table."""
+
+from collections.abc import Sized
+
+from keepsight.errors import BadInputError, KeepsightError
+
+MAX_TARGETS = 512
+"""In one session."""
+MAX_OPTIONS = 64
+MAX_TEXT_CHARS = 256
+"""Of an id, a name or an option's value."""
+SECRET_BYTES = range(16, 65)
+MAX_UNOPENED_STREAMS = 1024
+OPEN_TIMEOUT_S = 30
+PAST_FRAMES = 90
+PAST_BYTES = 384 << 20
+"""In one session: half a second of raw 4K."""
+KEPT_RESPONSES = 256
+"""How many that the client has not acknowledged are kept, to be sent again after a resume."""
+
+
+def check_count(items: Sized, limit: int, what: str, kind: type[KeepsightError] = BadInputError) -> None:
+    """Refuse more than `limit` items, naming the limit."""
+    if len(items) > limit:
+        raise kind(f"there can be at most {limit:,} {what}; got {len(items):,}")
