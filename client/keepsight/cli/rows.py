@@ -13,18 +13,19 @@ COLUMNS = ("frame", "target", "x", "y", "width", "height", "state", "confidence"
 
 
 class RowWriter:
-    """Writes to a file, or to standard output. The file is not touched until there is a row for it."""
+    """Writes to a file, or to standard output. The file is not touched until there is a frame for it."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._as_json = path is not None and path.suffix.lower() == ".jsonl"
         self._file: TextIO | None = None
+        self._stdout = sys.stdout
 
     def write(self, frame: int, time_us: int, targets: Mapping[int, Observation]) -> None:
         """One frame's rows, flushed so that another program can follow them."""
         lines = []
         if self._file is None:
-            self._file = self._path.open("w", encoding="utf-8") if self._path else sys.stdout
+            self._file = self._path.open("w", encoding="utf-8") if self._path else self._stdout
             lines = [] if self._as_json else [",".join(COLUMNS)]
         for target, seen in targets.items():
             values = frame, target, *seen.box, seen.state.value, seen.confidence, *seen.velocity, time_us

@@ -1,5 +1,6 @@
 """What commands show: progress on standard error, and tables on standard output."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,16 @@ from contextlib import contextmanager
 def printable(text: str) -> str:
     """One line with no control characters, since a file's name may hold any."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)  # looked up each time, since a progress bar replaces it
+
+
+def show_notices() -> None:
+    """Print keepsight's warnings, such as that a camera or a link is down, a line each."""
+    logging.getLogger("keepsight").addHandler(_Notices())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:

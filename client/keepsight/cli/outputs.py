@@ -1,0 +1,60 @@
+"""What `keepsight track` leaves behind: rows, a video, and a line that sums up."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, combinations
+from pathlib import Path
+
+from keepsight.cli.rows import ROW_FORMATS, RowWriter
+from keepsight.cli.terminal import progress
+from keepsight.errors import BadInputError
+from keepsight.following import Step
+from keepsight.video import VideoWriter
+
+
+class Outputs:
+    """Checks the names at once, and touches no file until there is a frame for it."""
+
+    def __init__(self, source: Path, out: Path | None, video: Path | None) -> None:
+        if out and out.suffix.lower() not in ROW_FORMATS:
+            raise BadInputError(f"--out must end in {' or '.join(ROW_FORMATS)}; got {out}")
+        if video and video.suffix.lower() != ".mp4":
+            raise BadInputError(f"--video must end in .mp4; got {video}")
+        paths = [path for path in (out, video) if path]
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for kept, written in combinations(filter(Path.exists, [source, *paths]), 2):
+            if kept.samefile(written):
+                raise BadInputError(f"writing {written} would overwrite {kept}; choose another name")
+        self._rows = RowWriter(out) if out or not video else None
+        self._video = video
+        self._shows_progress = bool(paths) or not sys.stdout.isatty()
+
+    def record(self, steps: Iterator[Step], tracker: str, count: int | None) -> None:
+        """Write every step. What was written is complete however they end."""
+        first = next(steps)  # which may wait for an operator
+        with ExitStack() as stack:
+            rows = stack.enter_context(closing(self._rows)) if self._rows else None
+            film = stack.enter_context(closing(VideoWriter(self._video))) if self._video else None
+            started, tracked, seen = time.perf_counter(), 0, 0
+            try:
+                with progress("tracking", count, shown=self._shows_progress) as advance:
+                    for step in chain([first], steps):
+                        if rows:
+                            rows.write(step.number, step.picture.time_us, step.targets)
+                        if film:
+                            film.write(step.picture, step.targets)
+                        tracked, seen = tracked + 1, step.number + 1
+                        advance(seen)
+            finally:
+                if tracked:
+                    _report(tracker, tracked, seen - tracked, time.perf_counter() - started)
+
+
+def _report(tracker: str, tracked: int, dropped: int, seconds: float) -> None:
+    drops = f", and dropped {dropped} to keep up" if dropped else ""
+    print(
+        f"{tracker} tracked {tracked} frames in {seconds:.1f} s ({tracked / seconds:.0f} fps){drops}", file=sys.stderr
+    )
