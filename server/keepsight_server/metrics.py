@@ -83,4 +83,4 @@ class TrackerMetrics:
 
 def count_error(error: KeepsightError) -> None:
     """Record a refusal by its reason."""
-    ERRORS.labels(_ERROR_LABELS[type(error)]).inc()
+    ERRORS.labels(_ERROR_LABELS[wire.kind_of(error)]).inc()

@@ -1,13 +1,18 @@
 """Outside programs on loopback, for tests and benchmarks."""
 
+import os
 import shutil
 import socket
 import subprocess
+import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from tests.serving import eventually
+
+DOCKER = Path(__file__).resolve().parents[2] / "docker"
 
 
 def find(program):
@@ -25,12 +30,20 @@ def accepts(port):
     return False
 
 
+def fetch(url):
+    """A page's text, or None if it cannot be had."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), opener.open(url, timeout=10) as page:
+        return page.read().decode()
+    return None
+
+
 class Program:
     """A process that listens on a port of its own and logs to a file. It can be stopped and started again."""
 
     def __init__(self, command, port, log, env=None):
         self.port, self.log = port, log
-        self._command, self._env = [str(word) for word in command], env
+        self._command, self._env = [str(word) for word in command], os.environ | (env or {})
         self.process = None
 
     def launch(self):
@@ -70,6 +83,7 @@ class Valkey(Program):
 
     def __init__(self, folder):
         port = free_port()
-        options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder, "--requirepass", self.PASSWORD]
-        super().__init__([find("valkey-server"), *options], port, folder / "valkey.log")
+        find("valkey-server")
+        command = ["sh", DOCKER / "valkey.sh", "--bind", "127.0.0.1", "--port", port, "--dir", folder]
+        super().__init__(command, port, folder / "valkey.log", {"STORE_PASSWORD": self.PASSWORD})
         self.address = f"valkey://:{self.PASSWORD}@127.0.0.1:{port}"

@@ -23,9 +23,10 @@ class SnapshotError(BadInputError):
 
 def pack(document: object, arrays: Sequence[memoryview]) -> bytes:
     """The bytes of a snapshot."""
-    text, checksum = json.dumps(document, separators=(",", ":")).encode(), 0
-    for part in (text, *arrays):
-        checksum = zlib.crc32(part, checksum)
+    text = json.dumps(document, separators=(",", ":")).encode()
+    checksum = zlib.crc32(text)
+    for array in arrays:
+        checksum = zlib.crc32(array, checksum)
     return b"".join([_HEADER.pack(_MAGIC, VERSION, len(text), checksum), text, *arrays])
 
 

@@ -148,7 +148,7 @@ class Reader:
         cls = _class(node["class"])
         if issubclass(cls, tuple):
             fields = self._fields(node, site, depth)
-            return tuple.__new__(cls, [fields[name] for name in cls._fields])  # type: ignore[attr-defined]
+            return tuple.__new__(cls, [fields[name] for name in cls._fields])
         if any(callable(getattr(cls, name, None)) for name in node["fields"]):
             raise SnapshotError(f"the snapshot would hide a method of {cls.__name__}")
         made = self._keep(node, object.__new__(cls))  # kept first, since its parts may refer to it
