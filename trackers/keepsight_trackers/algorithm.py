@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from keepsight.values import Box
 from keepsight_trackers.frame import Frame
+
+if TYPE_CHECKING:
+    from keepsight_trackers.stages import Runner
 
 
 @dataclass(kw_only=True, eq=False)
@@ -38,8 +41,10 @@ class Estimate(NamedTuple):
 class Algorithm(ABC, Generic[T]):
     """Configuration and weights, and nothing about any one target. Built as `Class(options, runner)`."""
 
-    seen_above: ClassVar[float] = 0.42
+    seen_above = 0.42
     """The share of a target's usual peak above which it counts as seen."""
+    runner: "Runner"
+    """Set by the engine, for snapshots."""
 
     @abstractmethod
     def start(self, frame: Frame, box: Box) -> T:

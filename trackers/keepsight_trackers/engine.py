@@ -37,7 +37,7 @@ class Engine:
 
     def load(self, config: Config) -> None:
         """Build a configuration's algorithm and keep it. Raises `WeightsError`."""
-        self._kept.add(self._algorithm(config))
+        self._kept.add(self.algorithm(config))
 
     def warm(self, config: Config) -> None:
         """Load a configuration and run all its code at every batch size, so that no frame waits for a compiler."""
@@ -53,7 +53,7 @@ class Engine:
         """A new target. Raises `BadBoxError`, `WeightsError` or `CapacityError`, and harms no other target."""
         frame.check(box)
         try:
-            return Track(self._algorithm(config), frame, box, supervised=config.options.recover)
+            return Track(self.algorithm(config), frame, box, supervised=config.options.recover)
         except (torch.OutOfMemoryError, MemoryError):
             raise CapacityError(f"{self.device} has no memory for another {config.name} target") from None
 
@@ -74,11 +74,13 @@ class Engine:
             if lessons:
                 algorithm.learn(lessons)
 
-    def _algorithm(self, config: Config) -> Algorithm[Any]:
+    def algorithm(self, config: Config) -> Algorithm[Any]:
+        """The one that all of a configuration's targets share, built if need be. Raises `WeightsError`."""
         algorithm = self._algorithms.get(config)
         if algorithm is None:
             runner = BatchedRunner(self.device) if self.batched else SoloRunner(self.device)
             algorithm = self._algorithms[config] = pkgutil.resolve_name(config.entry.algorithm)(config.options, runner)
+            algorithm.runner = runner
         return algorithm
 
 

@@ -63,22 +63,18 @@ class Patches(NamedTuple):
         """Σ light pixels − Σ dark pixels for each feature on each patch, as (*features.shape, patches)."""
         origins = (self.top * _STRIDE + self.left).astype(np.uint32)
         values = np.empty((features.size, len(origins)), np.int32)
-        _read(self.integral, origins, features.ravel(), _CORNERS, values)
+        _read(self.integral, origins, _CORNERS[features.ravel()], values)
         return values.reshape(*features.shape, -1)
 
 
 @njit(cache=True, nogil=True)
 def _read(
-    integral: NDArray[np.int32],
-    origins: NDArray[np.uint32],
-    features: Indices,
-    corners: NDArray[np.uint32],
-    values: NDArray[np.int32],
+    integral: NDArray[np.int32], origins: NDArray[np.uint32], corners: NDArray[np.uint32], values: NDArray[np.int32]
 ) -> None:
     """Each value is the whole's sum less twice that of the dark parts. Unsigned offsets spare a test on every read."""
-    for row in range(len(features)):
+    for row in range(len(corners)):
         for part in range(3):
-            rectangle = corners[features[row], part]
+            rectangle = corners[row, part]
             a, b, c, d = rectangle[0], rectangle[1], rectangle[2], rectangle[3]
             if a == d:
                 continue

@@ -5,13 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from keepsight_trackers.options import Options
-from keepsight_trackers.weights import Weights
+from keepsight_trackers.weights import OnHub, Weights
 
 Scale = Literal["filter", "search", "fixed"]
 SCALE_HELP = "How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all."
 SAMPLES_HELP = "Past samples kept. More remember more views, for time and memory."
-RESNET = Weights(
-    "timm/resnet18.a1_in1k",
+RESNET = OnHub(
+    name="resnet18.a1_in1k",
+    repository="timm/resnet18.a1_in1k",
     revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
     sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     licence="Apache-2.0",

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from keepsight_trackers.evaluation.runs import Run
 from keepsight_trackers.evaluation.truth import FILE_ORIGIN, Boxes
+from keepsight_trackers.overlap import overlap
 
 Values = NDArray[np.float64]
 
@@ -38,13 +39,6 @@ class Scores(NamedTuple):
     """The share of frames with an IoU above each of `OVERLAPS`."""
     precision_curve: Values
     """The share of frames whose centre is within each of `DISTANCES`."""
-
-
-def overlap(a: Boxes, b: Boxes) -> Values:
-    """IoU = |a ∩ b| / |a ∪ b| of two (frames, 4) arrays, as (frames,); 0 where either has no box."""
-    sides = np.minimum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])
-    shared = sides.clip(0).prod(1)
-    return np.asarray(np.nan_to_num(shared / (a[:, 2:].prod(1) + b[:, 2:].prod(1) - shared)))
 
 
 def score(run: Run, truth: Boxes) -> Scores:

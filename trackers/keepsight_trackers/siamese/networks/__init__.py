@@ -1,0 +1,1 @@
+"""The networks. Those with published weights name their layers as the checkpoints do."""

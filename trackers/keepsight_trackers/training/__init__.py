@@ -1,0 +1,1 @@
+"""Training the bundled network, and the encoders that join dropout passes."""
