@@ -1,14 +1,18 @@
 """What the tests of the SDK and the server share."""
 
 import functools
+import queue
 import time
 import urllib.request
+from contextlib import contextmanager
 
 import cv2
+import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 import keepsight_trackers
 from keepsight.scene import Scene
+from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 
 SCENE = Scene(640, 360, frames=16)
 FRAMES = list(SCENE)
@@ -20,9 +24,9 @@ def encode(frame, suffix=".jpg"):
 
 
 @functools.cache
-def expected(box=BOX):
+def expected(box=BOX, name="eco-hc"):
     """What the library sees in FRAMES[1:]."""
-    tracker = keepsight_trackers.create("eco-hc")
+    tracker = keepsight_trackers.create(name)
     tracker.init(FRAMES[0], box)
     return [tracker.update(frame) for frame in FRAMES[1:]]
 
@@ -37,6 +41,19 @@ def metric(server, name, **labels):
     ]
     assert samples, f"no metric {name} {labels}"
     return sum(sample.value for sample in samples)
+
+
+@contextmanager
+def raw_stream(address, *requests):
+    """A `Track` call as a client with only the stubs makes it: a function that sends, and the responses."""
+    outgoing = queue.SimpleQueue()
+    for request in requests:
+        outgoing.put(request)
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            yield outgoing.put, TrackingServiceStub(channel).Track(iter(outgoing.get, None), timeout=60)
+        finally:
+            outgoing.put(None)
 
 
 def eventually(condition, timeout=60):

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from keepsight.errors import BadFrameError
+from keepsight.image_files import file_bytes
 from keepsight.images import Image, PixelFormat, RawImage
 from keepsight.packets import Codec, Packet
 from keepsight.v1 import tracking_pb2 as pb
@@ -24,26 +25,13 @@ def write_image(message: pb.Frame, image: Image, *, jpeg: bool) -> None:
         _check_length(len(image.data))
         message.video.codec = CODEC_NUMBERS[image.codec]
         message.video.packets.append(image.data)
-    elif isinstance(image, bytes | bytearray | memoryview) or _is_file(image):
-        _check_length(memoryview(image).nbytes)  # type: ignore[arg-type]
-        message.encoded = bytes(image)  # type: ignore[arg-type]
+    elif (data := file_bytes(image)) is not None:
+        _check_length(len(data))
+        message.encoded = data
     elif jpeg:
         message.encoded = _compressed(RawImage.of(image))
     else:
         _write_raw(message.raw, RawImage.of(image))
-
-
-def is_key(video: pb.Video, index: int) -> bool:
-    """Whether decoding can start at this packet. It cannot at a malformed one."""
-    try:
-        return Packet(video.packets[index], CODECS[video.codec]).key
-    except (BadFrameError, KeyError):
-        return False
-
-
-def _is_file(image: object) -> bool:
-    """Whether this is what `cv2.imencode` returns."""
-    return isinstance(image, np.ndarray) and image.ndim == 1 and image.dtype == np.uint8
 
 
 def _write_raw(message: pb.RawImage, image: RawImage) -> None:

@@ -6,12 +6,15 @@ from keepsight.errors import BadInputError, KeepsightError
 
 MAX_TARGETS = 512
 """In one session."""
+MAX_FIELDS = 10_000
 MAX_OPTIONS = 64
 MAX_TEXT_CHARS = 256
 """Of an id, a name or an option's value."""
 SECRET_BYTES = range(16, 65)
 MAX_UNOPENED_STREAMS = 1024
 OPEN_TIMEOUT_S = 30
+UNREAD_TIMEOUT_S = 30
+"""How long a response may wait for a client that does not read."""
 PAST_FRAMES = 90
 PAST_BYTES = 384 << 20
 """In one session: half a second of raw 4K."""

@@ -28,8 +28,16 @@ class Budget:
     """The bytes of requests that have been read and not yet answered, over all sessions."""
 
     def __init__(self, limit_bytes: int) -> None:
-        self.limit_bytes = limit_bytes
         self.nbytes = 0
+        self._limit_bytes = limit_bytes
+
+    def refusal(self, nbytes: int) -> CapacityError | None:
+        """A request may take half of what is free, so that large frames always leave room for smaller ones."""
+        free = self._limit_bytes - self.nbytes
+        if nbytes <= max(free // 2, SMALL_BYTES):
+            return None
+        room = f"{max(free // 2, 0):,} bytes, of the {self._limit_bytes:,} that max_buffered_mb gives to waiting frames"
+        return CapacityError(f"a request can now take {room}; got {nbytes:,}")
 
 
 class Mailbox:
@@ -44,7 +52,7 @@ class Mailbox:
 
     async def put(self, request: pb.TrackRequest, nbytes: int) -> None:
         """Leave a request that took `nbytes` on the wire."""
-        dropped, refusal = request.frame.dropped_frames, None
+        dropped = request.frame.dropped_frames
         if dropped:
             metrics.DROPPED.labels("client").inc(dropped)
         waiting = self._last if self._live and self._slot.full() else None
@@ -54,9 +62,7 @@ class Mailbox:
             nbytes += inherit_packets(request.frame, waiting.request.frame)
             dropped += waiting.dropped + 1
             metrics.DROPPED.labels("server").inc()
-        if nbytes > SMALL_BYTES and self._budget.nbytes + nbytes > self._budget.limit_bytes:
-            limit = f"{self._budget.limit_bytes / (1 << 20):g} MiB, half of max_buffered_mb"
-            refusal = CapacityError(f"the frames that wait in the server may take {limit}; send fewer or smaller ones")
+        if refusal := self._budget.refusal(nbytes):
             request, nbytes = _emptied(request), 0
         letter = Letter(request, time.perf_counter(), dropped, nbytes, refusal)
         self._count(nbytes)

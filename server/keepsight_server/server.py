@@ -32,13 +32,11 @@ from keepsight_trackers import TRACKERS, Config, configure
 log = logging.getLogger(__name__)
 
 STOP_GRACE_S = 1.0
+# A frozen peer is found only if the ping's own timeout is set too.
+_PING_TIMES = ("grpc.keepalive_time_ms", "grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms")
 _OPTIONS = (
     *SHARED_OPTIONS,
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
-    # A frozen peer is found only if the ping's own timeout is set too.
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
 )
 
@@ -67,7 +65,7 @@ async def _serve(settings: Settings, on_ready: Callable[[Addresses], None]) -> N
     sessions = Sessions(pool, settings, store)
     checker = health.aio.HealthServicer()
     await _set_health(checker, serving=False)
-    server = _grpc_server(Gate(sessions, access), checker)
+    server = _grpc_server(Gate(sessions, access), checker, settings.link_timeout)
     sessions.export_gauges()
     metrics.WORKERS.set_function(lambda: sum(worker.ready for worker in list(pool.workers.values())))
 
@@ -121,8 +119,9 @@ def _configs_to_warm(settings: Settings) -> list[Config]:
     return [config for config in configs if all(weights.local() for weights in config.options.weights)]
 
 
-def _grpc_server(gate: Gate, checker: health.aio.HealthServicer) -> grpc.aio.Server:
-    server = grpc.aio.server(handlers=[gate], options=_OPTIONS)
+def _grpc_server(gate: Gate, checker: health.aio.HealthServicer, link_timeout_s: float) -> grpc.aio.Server:
+    pings = [(name, round(link_timeout_s * 1000 / 2)) for name in _PING_TIMES]
+    server = grpc.aio.server(handlers=[gate], options=(*_OPTIONS, *pings))
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     return server

@@ -77,6 +77,8 @@ class Session:
         self.starting = 0
         """New targets that the worker has not yet answered for."""
         self.connected = self.ended = False
+        self.writing = False
+        """Whether a response is waiting for the client to read."""
         self._restartable = opening.last_target_id
         self._name = str(next(_serials))  # an id may come again while the worker still answers for its last session
         self._worker, self._host = worker, host

@@ -23,7 +23,14 @@ from keepsight.values import State
 from keepsight_server import metrics
 from keepsight_server.archive import Archive
 from keepsight_server.downloads import Downloads
-from keepsight_server.limits import MAX_OPTIONS, MAX_TEXT_CHARS, MAX_UNOPENED_STREAMS, SECRET_BYTES, check_count
+from keepsight_server.limits import (
+    MAX_OPTIONS,
+    MAX_TEXT_CHARS,
+    MAX_UNOPENED_STREAMS,
+    SECRET_BYTES,
+    UNREAD_TIMEOUT_S,
+    check_count,
+)
 from keepsight_server.mailbox import Budget
 from keepsight_server.pool import Pool
 from keepsight_server.session import Identity, Session
@@ -117,14 +124,18 @@ class Sessions:
 
     async def expire(self) -> None:
         """End the sessions that are idle, or whose client has not come back, until cancelled."""
-        timeout, grace = self.settings.idle_timeout, self.settings.resume_grace
+        idle_s, grace_s = self.settings.idle_timeout, self.settings.resume_grace
+        unread_s = min(UNREAD_TIMEOUT_S, idle_s)
         while True:
-            await asyncio.sleep(min(timeout / 4, 0.25))
+            await asyncio.sleep(min(idle_s / 4, 0.25))
             for session in list(self._open.values()):
-                if not session.connected and session.idle_s > grace:
-                    session.end("disconnected", UnavailableError("the session's client did not come back in time"))
-                elif session.connected and session.idle_s > timeout:
-                    session.end("expired", SessionEndedError(f"the session expired after {timeout:g} idle seconds"))
+                if not session.connected:
+                    if session.idle_s > grace_s:
+                        session.end("disconnected", UnavailableError("the session's client did not come back in time"))
+                elif session.writing and session.idle_s > unread_s:
+                    session.end("expired", SessionEndedError(f"the client read nothing for {unread_s:g} seconds"))
+                elif session.idle_s > idle_s:
+                    session.end("expired", SessionEndedError(f"the session expired after {idle_s:g} idle seconds"))
 
     async def drain(self) -> None:
         """Refuse new sessions, and end each open one once the store has it."""

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from keepsight import wire
 from keepsight.errors import BadInputError, KeepsightError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server.limits import OPEN_TIMEOUT_S
 from keepsight_server.mailbox import Mailbox
+from keepsight_server.parsing import parse_request
 from keepsight_server.session import Session
 from keepsight_server.sessions import Sessions
 
@@ -62,7 +62,7 @@ class _Stream:
 
     async def _read(self) -> None:
         while isinstance(data := await self._context.read(), bytes):
-            putting = self._mailbox.put(_parse(data), len(data))
+            putting = self._mailbox.put(parse_request(data), len(data))
             del data  # a raw frame is large, and the mailbox may be full for long
             await putting
         await self._mailbox.close()
@@ -90,7 +90,9 @@ class _Stream:
 
     async def _write(self, response: pb.TrackResponse) -> None:
         async with self._writing:
+            self._session.writing = True
             await self._context.write(response)  # waiting here holds back a client that does not read
+            self._session.writing = False
 
     async def _say_farewell(self, error: KeepsightError, answering: asyncio.Task[None]) -> None:
         """Send the cause ahead of the status, which a grpc.aio client loses if it is in the middle of a write."""
@@ -120,13 +122,6 @@ async def _read_open(context: Context) -> pb.TrackRequest:
             data = await context.read()
     except TimeoutError:
         raise BadInputError(f"no `open` request came within {OPEN_TIMEOUT_S} seconds") from None
-    if not isinstance(data, bytes) or not (first := _parse(data)).HasField("open"):
+    if not isinstance(data, bytes) or not (first := parse_request(data)).HasField("open"):
         raise BadInputError("a stream's first request must be `open`")
     return first
-
-
-def _parse(data: bytes) -> pb.TrackRequest:
-    try:
-        return pb.TrackRequest.FromString(data)
-    except DecodeError:
-        raise BadInputError("a message is not a TrackRequest") from None

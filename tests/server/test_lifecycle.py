@@ -1,5 +1,6 @@
 """Servers of these tests' own, which are filled up, stopped and hurt."""
 
+import functools
 import itertools
 import os
 import signal
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import grpc
@@ -14,11 +16,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.processes import workers
-from keepsight import BadInputError, CapacityError, Client, Recovery, SessionEndedError, UnavailableError
+from keepsight import BadBoxError, BadInputError, CapacityError, Client, Recovery, SessionEndedError, UnavailableError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight_server.private import private_server
-from tests.serving import BOX, FRAMES, eventually, expected, metric
+from tests.relay import Relay
+from tests.serving import BOX, FRAMES, eventually, expected, metric, raw_stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
@@ -80,8 +83,18 @@ def test_a_lost_worker_is_replaced_and_only_its_sessions_restart(small, hurt, ho
         assert client.session().add_target(FRAMES[0], BOX).id == 1
 
 
-def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads():
-    done = threading.Event()
+@pytest.fixture(scope="module")
+def impatient():
+    with private_server(
+        [], device="cpu", idle_timeout=1.5, link_timeout=1, resume_grace=0, max_buffered_mb=4
+    ) as server:
+        yield server
+
+
+def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads(impatient):
+    server, done = impatient, threading.Event()
+    expired = functools.partial(metric, server, "keepsight_sessions_ended_total", reason="expired")
+    before = expired()
 
     def flood():
         yield pb.TrackRequest(open={})
@@ -90,18 +103,43 @@ def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads():
 
     small_window = [*NO_PROXY, ("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
     with (
-        private_server([], device="cpu", idle_timeout=1) as server,
         Client(server.address) as client,
         grpc.insecure_channel(server.address, small_window) as channel,
     ):
         idle, busy, deaf = client.session(), client.session(), TrackingServiceStub(channel).Track(flood())
-        eventually(lambda: busy.update(FRAMES[0]) and metric(server, "keepsight_sessions_ended_total") == 2)
+        eventually(lambda: busy.update(FRAMES[0]) and expired() == before + 2)
         done.set()
         deaf.cancel()
         assert [session.id for session in client.sessions()] == [busy.id]
-        assert metric(server, "keepsight_sessions_ended_total", reason="expired") == 2
         with pytest.raises(SessionEndedError, match="expired"):
             idle.update(FRAMES[0])
+
+
+def test_a_frozen_peer_is_freed_while_a_camera_that_is_rebooting_keeps_its_session(impatient):
+    def camera():
+        yield FRAMES[0]
+        with Relay(impatient.address) as relay, raw_stream(relay.address, pb.TrackRequest(open={})) as (_, responses):
+            next(responses)
+            relay.freeze()
+            eventually(lambda: metric(impatient, "keepsight_sessions_ended_total", reason="disconnected") == 1)
+        time.sleep(1)
+        yield FRAMES[1]
+
+    with Client(impatient.address) as client, client.session() as session:
+        assert [result.recovery or result.error for result in session.stream(camera())] == [None, None]
+
+
+def test_buffered_bytes_stay_within_their_limit_and_a_large_frame_is_refused_by_name(impatient):
+    with Client(impatient.address) as client:
+        large, small = client.session(), client.session()
+        first = small.update(FRAMES[0][:40, :40])
+        assert not any(result.error for result in large.stream(FRAMES, window=1))
+        with pytest.raises(CapacityError, match="max_buffered_mb"):
+            large.update(FRAMES[0].repeat(2, axis=0))
+        eventually(lambda: 1 << 20 < metric(impatient, "keepsight_buffered_bytes") <= 2 << 20)
+        with pytest.raises(BadBoxError, match="40 x 40"):  # the small session still has its past
+            small.add_target(first, BOX)
+    eventually(lambda: metric(impatient, "keepsight_buffered_bytes") == 0)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -6,8 +6,6 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from hypothesis import given
-from hypothesis import strategies as st
 
 from keepsight import BadFrameError, Client
 from keepsight.v1 import tracking_pb2 as pb
@@ -62,42 +60,6 @@ def test_a_client_that_vanishes_is_freed(channel, server):
     with Client(server.address) as client:
         eventually(lambda: session_id not in [each.id for each in client.sessions()])
     assert metric(server, "keepsight_sessions_ended_total", reason="disconnected") == before + 1
-
-
-sizes = st.integers(0, 5) | st.just(2**32 - 1)
-raws = st.builds(pb.RawImage, width=sizes, height=sizes, format=st.integers(0, 5), data=st.binary(max_size=12))
-times = st.none() | st.integers(-(2**63), 2**63 - 1)
-frames = st.one_of(
-    st.builds(pb.Frame, encoded=st.just(GOOD.encoded), capture_time_us=times, dropped_frames=sizes),
-    st.builds(pb.Frame, encoded=st.binary(max_size=9)),
-    st.builds(pb.Frame, raw=raws),
-)
-numbers = st.floats(1, 100) | st.floats()
-boxes = st.just(pb.Box(x=9, y=9, width=40, height=30)) | st.builds(
-    pb.Box, x=numbers, y=numbers, width=numbers, height=numbers
-)
-selections = st.lists(st.builds(pb.Selection, target_id=st.sampled_from([0, 0, 0, 1]), box=boxes), max_size=2)
-requests = st.one_of(
-    st.builds(pb.TrackRequest, frame=frames),
-    st.builds(pb.TrackRequest, start=st.builds(pb.StartTargets, frame=st.just(GOOD) | frames, selections=selections)),
-    st.builds(pb.TrackRequest, remove=st.builds(pb.RemoveTarget, target_id=sizes)),
-    st.builds(pb.TrackRequest, open=st.none() | st.just(OPEN.open)),
-)
-
-
-@given(st.lists(requests, max_size=10))
-def test_any_requests_get_one_answer_each_in_order(channel, requests):
-    for number, request in enumerate(requests, 1):
-        request.request_id = number
-    responses = list(TrackingServiceStub(channel).Track(iter([OPEN, *requests]), timeout=60))
-    assert [response.request_id for response in responses] == list(range(len(requests) + 1))
-    held = set()
-    for response in responses:
-        assert response.error.reason != pb.ERROR_REASON_INTERNAL
-        held |= {seen.target_id for seen in response.started.targets}
-        held -= {response.removed.target_id}
-        if response.HasField("result"):
-            assert {seen.target_id for seen in response.result.targets} == held
 
 
 def test_metrics_count_what_happened(server):

@@ -30,6 +30,9 @@ def serve(
     max_buffered_mb: Annotated[
         int | None, Option(help="MiB for all waiting and past frames.", show_default="1024 a worker; at least 2048")
     ] = None,
+    link_timeout: Annotated[
+        float | None, Option(help="Find a frozen link within this many seconds.", show_default="20")
+    ] = None,
     resume_grace: Annotated[
         float | None, Option(help="Hold a session for this many seconds after its stream breaks.", show_default="20")
     ] = None,

@@ -1,0 +1,194 @@
+"""Requests past a limit, and arbitrary ones, against a live server that has a bystander on the same worker."""
+
+import re
+import secrets
+from contextlib import suppress
+from unittest import mock
+
+import grpc
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keepsight_trackers
+from keepsight import BadInputError, Client
+from keepsight.backlog import MAX_PACKETS, inherit_packets
+from keepsight.v1 import tracking_pb2 as pb
+from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
+from keepsight_server import parsing
+from tests.serving import BOX, FRAMES, encode, metric, raw_stream
+from tests.video import encode_packets
+
+SMALL = [frame[:120, :160] for frame in FRAMES]
+FILES = [encode(SMALL[0]), encode(SMALL[0], ".png")]
+PACKETS = [packet.data for packet in encode_packets(SMALL, key_every=4)]
+OPEN = pb.TrackRequest(open={"tracker": "kcf"})
+SELECTION = pb.Selection(box={"x": 9, "y": 9, "width": 40, "height": 30})
+
+
+@pytest.fixture(scope="module")
+def stub(server):
+    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        yield TrackingServiceStub(channel)
+
+
+@pytest.fixture(scope="module")
+def check_bystander(server):
+    """Tracks one more frame in a session of its own, and compares it with the library."""
+    tracker = keepsight_trackers.create("kcf")
+    tracker.init(FRAMES[0], BOX)
+    restarts = metric(server, "keepsight_worker_restarts_total")
+    with Client(server.address) as client, client.session("kcf") as session:
+        session.add_target(FRAMES[0], BOX)
+
+        def check():
+            frame = FRAMES[client.get_session(session.id).frames % 4]
+            result = session.update(frame)
+            assert (result.targets, result.recovery) == ({1: tracker.update(frame)}, None)
+
+        yield check
+    assert metric(server, "keepsight_worker_restarts_total") == restarts
+
+
+@st.composite
+def damaged(draw, originals):
+    data = draw(st.sampled_from(originals))
+    start, lost = draw(st.integers(0, 200) | st.integers(0, len(data))), draw(st.sampled_from([0, 1, 4, 500, 10**6]))
+    return data[:start] + draw(st.binary(max_size=4)) + data[start + lost :]
+
+
+sizes = st.integers(0, 5) | st.just(2**32 - 1)
+times = st.integers(-(2**63), 2**63 - 1)
+raws = st.builds(
+    pb.RawImage, width=sizes, height=sizes, stride=sizes, format=st.integers(0, 10), data=st.binary(max_size=24)
+)
+packets = st.lists(st.sampled_from([b"", *PACKETS]) | damaged(PACKETS), max_size=4)
+videos = st.builds(pb.Video, codec=st.sampled_from([1, 1, 1, 2, 0]), packets=packets)
+stamps = {"id": sizes, "capture_time_us": st.none() | times, "dropped_frames": sizes}
+frames = st.one_of(
+    st.builds(pb.Frame, encoded=st.sampled_from(FILES) | damaged(FILES) | st.binary(max_size=9), **stamps),
+    st.builds(pb.Frame, raw=raws, **stamps),
+    st.builds(pb.Frame, video=videos, **stamps),
+)
+numbers = st.floats(1, 100) | st.floats()
+targets = st.sampled_from([0, 0, 0, 1, 2**32 - 1])
+selections = st.lists(
+    st.just(SELECTION)
+    | st.builds(
+        pb.Selection, target_id=targets, box=st.builds(pb.Box, x=numbers, y=numbers, width=numbers, height=numbers)
+    )
+    | st.builds(
+        pb.Selection, target_id=targets, point=st.builds(pb.Point, x=numbers, y=numbers, radius=st.none() | numbers)
+    ),
+    max_size=2,
+)
+starts = st.one_of(
+    st.builds(pb.StartTargets, selections=selections, restart=st.booleans(), **source)
+    for source in ({"frame": frames}, {"past_frame_id": sizes}, {"past_capture_time_us": times})
+)
+requests = st.one_of(
+    st.builds(pb.TrackRequest, frame=frames),
+    st.builds(pb.TrackRequest, start=starts),
+    st.builds(pb.TrackRequest, remove=st.builds(pb.RemoveTarget, target_id=sizes)),
+    st.sampled_from([{}, {"describe": {}}, {"open": {}}]).map(lambda fields: pb.TrackRequest(**fields)),
+)
+FIRST = pb.TrackRequest(start={"frame": {"encoded": FILES[0]}, "selections": [SELECTION]})
+
+
+def numbered(requests):
+    copies = [pb.TrackRequest.FromString(request.SerializeToString()) for request in requests]
+    for number, request in enumerate(copies, 1):
+        request.request_id = number
+    return copies
+
+
+@given(st.lists(requests, min_size=5, max_size=15), st.booleans(), sizes)
+def test_any_requests_are_answered_in_order_and_harm_nobody(stub, check_bystander, requests, live, last_target_id):
+    requests = numbered([FIRST, *requests])
+    opening = pb.TrackRequest(open={"tracker": "kcf", "live": live, "last_target_id": last_target_id})
+    call = stub.Track(iter([opening, *requests]), timeout=60)
+    check_bystander()
+    _, *responses = call
+    answered = [response.request_id for response in responses]
+    assert answered == [
+        each.request_id for each in requests if not (live and each.HasField("frame")) or each.request_id in answered
+    ]
+    assert answered[-1] == len(requests)
+    held = set()
+    for response in responses:
+        assert response.error.reason != pb.ERROR_REASON_INTERNAL
+        held |= {seen.target_id for seen in response.started.targets}
+        held -= {response.removed.target_id}
+        if response.HasField("result"):
+            assert {seen.target_id for seen in response.result.targets} == held
+
+
+@given(st.lists(requests, min_size=2, max_size=8), st.lists(st.integers(0, 3), min_size=1, max_size=3))
+def test_streams_that_break_at_any_point_leave_each_request_done_once(server, check_bystander, requests, reads):
+    requests, secret, answered = numbered([FIRST, *requests]), secrets.token_bytes(16), []
+    for generation, count in enumerate([*reads, len(requests)], 1):
+        opening = {"tracker": "kcf", "secret": secret, "generation": generation, "resume_generation": generation - 1}
+        opening = pb.TrackRequest(open=opening, acknowledged_id=len(answered))
+        with raw_stream(server.address, opening) as (send, responses):
+            for request in requests[next(responses).opened.last_request_id :]:
+                send(request)
+            answered += [next(responses).request_id for _ in range(min(count, len(requests) - len(answered)))]
+            if generation > len(reads):
+                send(pb.TrackRequest(close={}))
+                assert list(responses) == []
+    assert answered == [request.request_id for request in requests]
+    check_bystander()
+
+
+@pytest.mark.parametrize(
+    ("requests", "limit"),
+    [
+        ([pb.TrackRequest(open={"tracker": "k" * 257})], "256 characters"),
+        ([pb.TrackRequest(open={"options": dict.fromkeys(map(str, range(65)), "")})], "64 options"),
+        ([pb.TrackRequest(open={"secret": bytes(65)})], "16 to 64 bytes"),
+        ([pb.TrackRequest(open={"tracker": "eco-hc", "options": {"samples": "99999"}})], "samples must be .* from"),
+        ([OPEN, pb.TrackRequest(start={"selections": [SELECTION] * 513})], "512 targets"),
+        ([OPEN, pb.TrackRequest(frame={"video": {"codec": 1, "packets": [b""] * 301}})], "300 video packets"),
+        ([OPEN, pb.TrackRequest(frame={"raw": {"width": 9000, "height": 9000, "format": 1}})], "67,108,864"),
+        ([OPEN, pb.TrackRequest(frame={"video": {"packets": [b""] * 600_000}})], "10,000 fields"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_past_a_limit_the_refusal_names_it(stub, requests, limit):
+    try:
+        message = list(stub.Track(iter(requests)))[-1].error.message
+    except grpc.RpcError as failure:
+        message = failure.details()
+    assert re.search(limit, message), message
+
+
+def test_a_long_session_id_is_refused(server):
+    with Client(server.address) as client, pytest.raises(BadInputError, match="256 characters"):
+        client.get_session("é" * 257)
+
+
+@given(requests, st.data())
+def test_counting_fields_accepts_what_protobuf_does_and_refuses_the_rest_by_name(request_, data):
+    whole = request_.SerializeToString()
+    with mock.patch.object(parsing, "COUNTED_BYTES", 0):
+        assert parsing.parse_request(whole).SerializeToString() == whole
+        with suppress(BadInputError):
+            parsing.parse_request(data.draw(damaged([whole])))
+
+
+def test_a_backlog_keeps_every_packet_since_a_key_frame_or_else_skips_to_the_next():
+    def backlog(*packets):
+        held = pb.Frame()
+        for packet in packets:
+            held, dropped = pb.Frame(video={"codec": pb.CODEC_H264, "packets": [packet]}), held
+            inherit_packets(held, dropped)
+        return list(held.video.packets)
+
+    assert backlog(*PACKETS[1:4]) == PACKETS[1:4]
+    assert backlog(*PACKETS[1:7]) == PACKETS[4:7]
+    picture_at = PACKETS[4].rindex(b"\0\0\1")
+    apart = [PACKETS[4][:picture_at], PACKETS[4][picture_at:]]
+    assert backlog(PACKETS[3], *apart) == apart
+    overflow = [PACKETS[1]] * (MAX_PACKETS + 1)
+    assert backlog(*overflow) == backlog(*overflow, PACKETS[2]) == []
+    assert backlog(*overflow, *PACKETS[3:6]) == PACKETS[4:6]
