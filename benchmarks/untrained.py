@@ -1,14 +1,22 @@
 """Random stand-ins for pretrained weights, so that every tracker's code can be run and timed with no download."""
 
 import contextlib
+import math
 import tempfile
+import zlib
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import torch
 from safetensors.torch import save_file
 
+from keepsight_trackers import TRACKERS
+from keepsight_trackers.eco.options import RESNET
 from keepsight_trackers.features.resnet import load_resnet
+from keepsight_trackers.siamese.matcher import build_network
+from keepsight_trackers.siamese.options import SiameseOptions
+from keepsight_trackers.siamese.published import BUNDLE
 from keepsight_trackers.weights import Weights
 
 
@@ -29,13 +37,49 @@ def resnet_tensors():
     return tensors
 
 
+def synthetic_tensors(shapes):
+    """Weights that keep a Siamese network's maps in a useful range. The golden outputs were made with the same."""
+    return {key: torch.from_numpy(np.asarray(_synthetic(key, shape), np.float32)) for key, shape in shapes.items()}
+
+
+def _synthetic(key, shape):
+    noise = 2 * np.random.default_rng(zlib.crc32(key.encode())).random(shape) - 1
+    if key.endswith("num_batches_tracked"):
+        return 0 * noise
+    if len(shape) == 4:
+        damping = {128: shape[1] == 3, 64: key.endswith(".head.0.weight"), 16: key.endswith(".loc.head.3.weight")}
+        return noise * math.sqrt(6 / math.prod(shape[1:])) / math.prod(by for by, applies in damping.items() if applies)
+    if key.endswith(("cls_weight", "loc_weight")):
+        return noise
+    if key.endswith((".weight", ".running_var")):
+        return (1 + 0.1 * noise) * (0.1 if key.endswith(".bn3.weight") else 0.5 if key.endswith(".conv.7.weight") else 1)
+    return 0.1 * noise
+
+
+def _stand_in(weights):
+    if weights == RESNET:
+        return resnet_tensors()
+    choices = (each for entry in TRACKERS.values() for each in entry.options.choices())
+    source = next(each.source for each in choices if isinstance(each, SiameseOptions) and weights in each.weights)
+    shapes = {key: tuple(each.shape) for key, each in build_network(source.network).state_dict().items()}
+    tensors = synthetic_tensors({key: shape for key, shape in shapes.items() if key != "anchors"})
+    # NanoTrack's correlations are not scaled, and its boxes are exponentials.
+    return {key: each / 64 if key.endswith("conv_kernel.1.weight") else each for key, each in tensors.items()}
+
+
 @contextlib.contextmanager
 def untrained_weights():
-    """Inside this, trackers in this process load the stand-ins."""
+    """Inside this, trackers in this process load the stand-ins, unless their weights come with the package."""
+
+    def fetch(weights):
+        if (bundled := BUNDLE / weights.file).is_file():
+            return bundled
+        if not (path := Path(folder, f"{weights.name}.safetensors")).exists():
+            save_file(_stand_in(weights), path)
+        return path
+
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        path = Path(folder, "resnet.safetensors")
-        save_file(resnet_tensors(), path)
-        stack.enter_context(mock.patch.object(Weights, "fetch", return_value=path))
+        stack.enter_context(mock.patch.object(Weights, "fetch", fetch))
         load_resnet.cache_clear()
         stack.callback(load_resnet.cache_clear)
         yield

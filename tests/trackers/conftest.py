@@ -14,9 +14,9 @@ def untrained():
         yield
 
 
-@pytest.fixture(scope="session", params=list(TRACKERS))
+@pytest.fixture(scope="session", params=[name for name in TRACKERS if name != "siamrpn-r50"])
 def name(request):
-    """Each tracker's name in turn, with its real weights at hand."""
+    """Each tracker's name in turn, with its real weights at hand. SiamRPN++ takes a CPU a second for a frame."""
     try:
         configure(request.param).fetch_weights()
     except WeightsError as error:

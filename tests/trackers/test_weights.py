@@ -10,10 +10,11 @@ import pytest
 
 from keepsight import WeightsError
 from keepsight_trackers.eco.options import RESNET
-from keepsight_trackers.weights import Weights
+from keepsight_trackers.weights import ByHand, OnHub, OnWeb
 
 CONTENT = b"tiny weights"
-TINY = Weights("someone/tiny", "a" * 40, hashlib.sha256(CONTENT).hexdigest(), "MIT")
+DIGEST = hashlib.sha256(CONTENT).hexdigest()
+TINY = OnHub(name="tiny", repository="someone/tiny", revision="a" * 40, sha256=DIGEST, licence="MIT")
 KEEPSIGHT = Path(sys.executable).with_name("keepsight")
 
 
@@ -56,7 +57,7 @@ def run(hub, *command, **environment):
 
 
 def fetch(hub, **environment):
-    code = f"from keepsight_trackers.weights import Weights; print({TINY!r}.fetch())"
+    code = f"from keepsight_trackers.weights import OnHub; print({TINY!r}.fetch())"
     return run(hub, sys.executable, "-c", code, **environment)
 
 
@@ -81,6 +82,30 @@ def test_a_download_that_differs_is_refused(hub):
     assert "WeightsError: the weights tiny are damaged" in fetch(hub).stderr
 
 
+@pytest.mark.parametrize("sound", [True, False])
+def test_a_file_from_the_web_is_kept_only_if_it_is_sound(hub, tmp_path, monkeypatch, sound):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    address = f"{hub.environment['HF_ENDPOINT']}/someone/tiny/resolve/{TINY.revision}/"
+    weights = OnWeb(name="tiny", address=address, file="model.safetensors", sha256=DIGEST, licence="MIT")
+    if sound:
+        assert weights.fetch() == weights.fetch() == weights.local()
+        assert hub.requests == 1
+    else:
+        hub.content = CONTENT.upper()
+        with pytest.raises(WeightsError, match="cut short or changed"):
+            weights.fetch()
+        assert weights.local() is None
+
+
+def test_a_users_own_file_comes_before_the_bundled_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEEPSIGHT_MODELS", str(tmp_path))
+    weights = ByHand(name="tiny", file="tiny.pth", how="ask Ada", bundle=tmp_path / "bundle", licence="MIT")
+    with pytest.raises(WeightsError, match="ask Ada"):
+        weights.fetch()
+    assert put(tmp_path / "bundle/tiny.pth", CONTENT) == weights.fetch()
+    assert put(tmp_path / "tiny.pth", CONTENT) == weights.fetch()
+
+
 def test_a_file_under_its_bare_published_name_is_found_by_its_digest(tmp_path, monkeypatch):
     monkeypatch.setenv("KEEPSIGHT_MODELS", str(tmp_path))
     put(tmp_path / "model.safetensors", b"another model")
@@ -100,7 +125,7 @@ def test_damage_is_noticed_after_a_good_check(tmp_path, monkeypatch):
 
 def test_the_command_says_what_is_missing_and_what_to_do(hub, tmp_path):
     assert "missing" in run(hub, KEEPSIGHT, "models").stdout
-    failed = run(hub, KEEPSIGHT, "models", "--fetch")
+    failed = run(hub, KEEPSIGHT, "models", RESNET.name, "--fetch")
     assert failed.returncode != 0
     assert "set KEEPSIGHT_MODELS" in failed.stderr
     assert "Traceback" not in failed.stderr
@@ -114,6 +139,7 @@ def test_the_command_fills_a_folder_for_a_site_with_no_internet(hub, tmp_path):
         RESNET.fetch()
     except WeightsError as error:
         pytest.skip(f"needs a download: {error}")
-    subprocess.run([KEEPSIGHT, "models", "--fetch", "--to", tmp_path / "models"], check=True)
-    assert "ready" in run(hub, KEEPSIGHT, "models", "--fetch", KEEPSIGHT_MODELS=str(tmp_path / "models")).stdout
+    subprocess.run([KEEPSIGHT, "models", RESNET.name, "--to", tmp_path / "models"], check=True)
+    there = run(hub, KEEPSIGHT, "models", RESNET.name, "--fetch", KEEPSIGHT_MODELS=str(tmp_path / "models"))
+    assert "ready" in there.stdout
     assert hub.requests == 0

@@ -29,7 +29,7 @@ class Engine:
     """
 
     def __init__(self, device: str = "cpu", *, batched: bool = False) -> None:
-        self.device = _choose_device(device)
+        self.device = choose_device(device)
         self.batched = batched or self.device.type != "cpu"
         # Clients choose the options, so an algorithm lives only as long as its targets unless `load` keeps it.
         self._algorithms: weakref.WeakValueDictionary[Config, Algorithm[Any]] = weakref.WeakValueDictionary()
@@ -84,7 +84,8 @@ class Engine:
         return algorithm
 
 
-def _choose_device(name: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`. Raises `BadOptionError` for one that this machine lacks."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if name != "cpu" else []
     if name == "cpu" or (name == "auto" and not gpus):
         return torch.device("cpu")

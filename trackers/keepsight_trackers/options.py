@@ -1,6 +1,6 @@
 """What every tracker's options have in common, and how they are described to users."""
 
-from typing import Literal, NamedTuple, get_args, get_origin
+from typing import Literal, NamedTuple, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
@@ -32,6 +32,12 @@ class Options(BaseModel):
     def weights(self) -> tuple[Weights, ...]:
         """The files that a tracker with these options loads."""
         return ()
+
+    @classmethod
+    def choices(cls) -> list[Self]:
+        """The defaults, and then each other choice of each option that has a list of them."""
+        lists = {name: get_args(field.annotation) for name, field in cls.model_fields.items()}
+        return [cls(), *(cls.model_validate({name: each}) for name, listed in lists.items() for each in listed)]
 
     @classmethod
     def describe(cls) -> list[OptionInfo]:

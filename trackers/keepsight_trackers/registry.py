@@ -10,6 +10,7 @@ from keepsight_trackers.boosting.options import BoostOptions, SemiBoostOptions
 from keepsight_trackers.eco.options import EcoHcOptions, EcoOptions
 from keepsight_trackers.kcf.options import KcfOptions, RobustKcfOptions
 from keepsight_trackers.options import Options
+from keepsight_trackers.siamese.options import NanoTrackOptions, SiamFcOptions, SiamRpnOptions, SiamRpnR50Options
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Entry:
     cpu_only: bool = False
 
 
+_REGRESSION = "keepsight_trackers.siamese.regression:Regression"
 TRACKERS: Mapping[str, Entry] = {
     "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
     "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
@@ -42,6 +44,10 @@ TRACKERS: Mapping[str, Entry] = {
         "keepsight_trackers.boosting.algorithm:SemiBoost",
         cpu_only=True,
     ),
+    "siamrpn": Entry("A small SiamRPN++ that comes with the package", SiamRpnOptions, _REGRESSION),
+    "siamrpn-r50": Entry("SiamRPN++ on ResNet-50, for a GPU", SiamRpnR50Options, _REGRESSION),
+    "nanotrack": Entry("NanoTrack v2 and v3", NanoTrackOptions, _REGRESSION),
+    "siamfc": Entry("Fully convolutional Siamese", SiamFcOptions, "keepsight_trackers.siamese.scale_search:ScaleSearch"),
 }
 DEFAULT_TRACKER = "eco-hc"
 

@@ -5,6 +5,7 @@ It needs onnx and onnxscript, which tracking does not.
 
 import onnx
 import torch
+from onnxscript.optimizer import remove_unused_nodes
 
 from keepsight_trackers.siamese.networks.nanotrack import NanoTrackV2, NanoTrackV3
 from keepsight_trackers.siamese.networks.network import SEARCH_SIDE, Network
@@ -26,6 +27,11 @@ def export(network: Network) -> onnx.ModelProto:
         network.eval(), example, input_names=INPUTS, dynamic_shapes=({}, {1: "passes"}, {}), optimize=False
     )
     assert program is not None
+    # The exporter computes a bias of zeros for a convolution that has none, and onnxruntime then cannot fuse it.
+    for node in program.model.graph:
+        if node.op_type == "Conv" and (bias := node.inputs[2]) and not bias.is_initializer():
+            node.replace_input_with(2, None)
+    remove_unused_nodes(program.model)
     model = program.model_proto
     stored, offset = {tensor.name: tensor for tensor in model.graph.initializer}, 0
     for name, tensor in network.state_dict().items():

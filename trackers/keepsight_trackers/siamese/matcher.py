@@ -62,6 +62,13 @@ class Matcher:
         return maps.mean(1, keepdim=True) if self._kind == "mc" else maps
 
 
+def build_network(name: str) -> Network:
+    """A `Source.network` with random weights."""
+    with torch.random.fork_rng([]):
+        network: Network = pkgutil.resolve_name(f"{__package__}.networks.{name}")()
+    return network
+
+
 def load_network(name: str, path: Path, device: torch.device) -> Network:
     """One copy for each device, until its file changes."""
     return _load_network(name, path, path.stat().st_ctime_ns, device)
@@ -69,8 +76,7 @@ def load_network(name: str, path: Path, device: torch.device) -> Network:
 
 @functools.lru_cache(16)
 def _load_network(name: str, path: Path, changed_ns: int, device: torch.device) -> Network:
-    with torch.random.fork_rng([]):
-        network: Network = pkgutil.resolve_name(f"{__package__}.networks.{name}")()
+    network = build_network(name)
     fill(network, network.translate(read_tensors(path)), path)
     return network.requires_grad_(False).eval().to(device)
 

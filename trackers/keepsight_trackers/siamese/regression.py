@@ -33,6 +33,8 @@ class RegressionTarget(SiameseTarget):
 
     bias: tuple[float, float] = (1.0, 1.0)
     """The first box's width and height over what the network made of them."""
+    first: Box | None = None
+    """The published loop takes the first box's middle to be half a pixel up and left, and no later one's."""
 
 
 class Proposal(NamedTuple):
@@ -66,8 +68,8 @@ class Regression(Algorithm[RegressionTarget]):
 
     def start(self, frame: Frame, box: Box) -> RegressionTarget:
         target = RegressionTarget(row=self._runner.new_row(), fill=mean_colour(frame))
-        # The published loop starts half a pixel off.
-        view = View(target, frame, box.moved(-0.5, -0.5) if self._tuning.as_published else box)
+        target.first = box if self._tuning.as_published else None
+        view = _as_meant(View(target, frame, box))
         self._runner.run(self._matcher.remember, [view], lambda _: (self._crop(view, TEMPLATE_SIDE), _size(view.box)))
         if not self._tuning.as_published:
             step = context_side(box.width, box.height) / TEMPLATE_SIDE
@@ -89,6 +91,7 @@ class Regression(Algorithm[RegressionTarget]):
 
     def propose(self, views: Sequence[View[RegressionTarget]]) -> list[Proposals]:
         """What the network sees around each view's box."""
+        views = [_as_meant(view) for view in views]
         picks = self._runner.run(self._search, views, self._cut).astype(float)
         return [Proposals(*(self._join(view, passes) for passes in each)) for view, each in zip(views, picks, strict=True)]
 
@@ -132,6 +135,10 @@ class Regression(Algorithm[RegressionTarget]):
         step, (wide, tall) = context_side(*view.box[2:]) / TEMPLATE_SIDE, view.target.bias
         box = Box.from_center(*view.box.center, max(width, 1) * wide * step, max(height, 1) * tall * step)
         return Proposal(box.moved(x * step, y * step), self._network.peak(logit), trust)
+
+
+def _as_meant(view: View[RegressionTarget]) -> View[RegressionTarget]:
+    return view._replace(box=view.box.moved(-0.5, -0.5)) if view.box == view.target.first else view
 
 
 def _size(box: Box) -> NDArray[np.float32]:

@@ -1,1 +1,1 @@
-"""Training the bundled network, and the encoders that join dropout passes."""
+"""Training the bundled network and the dropouts' encoders. `recipe.train` is the way in."""

@@ -15,6 +15,8 @@ from keepsight_trackers.training.pairs import Pair, Pairs
 ROUND, BATCH = 384, 12
 """Pairs drawn for a round, and used in a step."""
 WARM_UP = 0.02
+SMALL_SIDE = 191
+"""Search patches of half the usual area, which teach as much in half the time."""
 
 
 class Course(nn.Module, ABC):
@@ -22,6 +24,8 @@ class Course(nn.Module, ABC):
 
     uses: int
     """How many times a round goes through its pairs."""
+    occluded: float
+    """The share of pairs in which something stands before the target."""
 
     @abstractmethod
     def search_side(self, done: float) -> int:
@@ -38,6 +42,10 @@ class Course(nn.Module, ABC):
     @abstractmethod
     def loss(self, box: Tensor, *studied: Tensor) -> Tensor:
         """One batch's loss."""
+
+    @abstractmethod
+    def learned(self) -> dict[str, Tensor]:
+        """What goes into the file of weights."""
 
 
 def teach(

@@ -13,26 +13,26 @@ from keepsight_trackers.siamese.networks.mobilenet import mobilenet
 from keepsight_trackers.siamese.networks.network import SEARCH_SIDE, fold_norms, planes
 from keepsight_trackers.siamese.networks.siamrpn import LEVEL, SiamRpn
 from keepsight_trackers.siamese.published import MOBILENET
-from keepsight_trackers.training.lessons import Course
+from keepsight_trackers.training.lessons import SMALL_SIDE, Course
 from keepsight_trackers.training.losses import box_loss
 
 HEAD_RATE, BACKBONE_RATE = 3e-3, 8e-3
 """The backbone's is a share of each tensor's spread, since folded norms leave them on very different scales."""
 GUIDE_WEIGHT = 2.5
-SMALL_SIDE, SMALL_UNTIL = 191, 0.9
-"""Most of the training is on search patches of half the area."""
+SMALL_UNTIL = 0.9
 _TIMM_ORDER = ("conv_stem", "conv_pw", "bn1", "conv_dw", "bn2", "se.conv_reduce", "se.conv_expand", "conv_pwl", "bn3")
 
 
 class NetworkCourse(Course):
     """`guide` is a backbone whose features the network's own are drawn towards. None of its weights are copied."""
 
-    uses = 2
+    uses, occluded = 2, 0.25
 
-    def __init__(self, network: SiamRpn, guide: nn.Module, pace: float) -> None:
+    def __init__(self, network: SiamRpn, guide: nn.Module | None, pace: float) -> None:
         super().__init__()
-        fold_norms(guide)
-        self.network, self.guide, self._pace = network, guide.requires_grad_(False), pace
+        if guide:
+            fold_norms(guide)
+        self.network, self.guide, self._pace = network, guide, pace
         self.to_guide = nn.Conv2d(2 * LEVEL, 96, 1)
         self.standardise = nn.BatchNorm2d(96, affine=False, momentum=0.02)
         self.train().to(memory_format=torch.channels_last)
@@ -51,19 +51,22 @@ class NetworkCourse(Course):
         return [*groups, {"params": head, "lr": self._pace * HEAD_RATE, "weight_decay": 0.02}]
 
     def study(self, template: Tensor, search: Tensor, size: Tensor) -> Sequence[Tensor]:
-        guidance = self.standardise(self.guide(planes(search)))
-        return self.network.stem(template), self.network.stem(search), size, guidance
+        guidance = [self.standardise(self.guide(planes(search)))] if self.guide else []
+        return self.network.stem(template), self.network.stem(search), size, *guidance
 
     def loss(self, box: Tensor, *studied: Tensor) -> Tensor:
-        template, search, size, guidance = studied
+        template, search, size, *guidance = studied
         network, count = self.network, len(box)
         kernels, levels = network.kernels(network.levels(template)), network.levels(search)
         # A quarter of the patches are searched again, for a neighbour's target, which they do not hold.
         order = torch.arange(count + count // 4, device=box.device)
         patches, templates = order % count, (order + (order >= count)) % count
         maps = network.head(levels[patches], kernels[templates, None], size[templates])[:, 0]
-        guided = F.mse_loss(self.to_guide(levels), guidance)
+        guided = sum(F.mse_loss(self.to_guide(levels), each) for each in guidance)
         return box_loss(network, maps, box[patches], (order < count).float()) + GUIDE_WEIGHT * guided
+
+    def learned(self) -> dict[str, Tensor]:
+        return self.network.state_dict()
 
 
 def untrained_network() -> SiamRpn:

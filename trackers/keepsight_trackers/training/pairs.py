@@ -16,6 +16,8 @@ from keepsight_trackers.training.subjects import Sighting, Subject
 
 PARTS, SWAPPED, CROWDED, MIRRORED = 0.25, 0.5, 0.6, 0.12
 """How often the target is a part of its subject, has a new background, has neighbours of its kind, and is mirrored."""
+NEARBY = 20
+"""How many sightings of a sequence may lie between a pair's two."""
 
 
 class Pair(NamedTuple):
@@ -43,7 +45,9 @@ class Pairs:
     def draw(self, rng: np.random.Generator, side: int) -> Pair:
         """One pair, with a search patch of this side."""
         kind, sightings = self._any(rng)
-        first, later = (sightings[i] for i in rng.integers(len(sightings), size=2))
+        index = int(rng.integers(len(sightings)))
+        first, soon = sightings[index], sightings[max(index - NEARBY, 0) : index + NEARBY + 1]
+        later = soon[rng.integers(len(soon))]
         if whole := len(sightings) > 1 or rng.random() > PARTS:
             swapped = rng.random() < SWAPPED
         else:

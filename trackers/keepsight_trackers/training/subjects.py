@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from keepsight.errors import BadInputError
 from keepsight.values import Box
 from keepsight_trackers.frame import Frame, Pixels
 
 MASK_SIDE, MASK_MARGIN = 56, 10
-DECODED_PICTURES = 4096
+DECODED_PICTURES = 2400
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +25,18 @@ class Picture:
 
     @property
     def pixels(self) -> Pixels:
-        """BGR."""
-        return _decode(self)
+        """BGR, kept for a while."""
+        return _recently_decoded(self)
+
+    def decode(self) -> Pixels:
+        """BGR. Raises `BadInputError`."""
+        pixels = cv2.imdecode(np.frombuffer(self.encoded, np.uint8), cv2.IMREAD_COLOR) if self.encoded else None
+        if pixels is None:
+            raise BadInputError("the file is not a picture")
+        return np.asarray(pixels, np.uint8)
 
 
-@functools.lru_cache(DECODED_PICTURES)
-def _decode(picture: Picture) -> Pixels:
-    return np.asarray(cv2.imdecode(np.frombuffer(picture.encoded, np.uint8), cv2.IMREAD_COLOR), np.uint8)
+_recently_decoded = functools.lru_cache(DECODED_PICTURES)(Picture.decode)
 
 
 class Shape(NamedTuple):
