@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint peers gpu
+.PHONY: install demo test lint samples peers gpu
 
 install: .venv/installed
 
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The stored snapshots of the tests. docs/snapshots.md says when to remake them.
+samples: .venv/installed-dev
+	$(BIN)/python -m tests.trackers.snapshot.samples
 
 # On the packages that $(PYTHON) already has, since a GPU machine comes with its own build of torch.
 gpu:

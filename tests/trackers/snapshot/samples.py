@@ -1,18 +1,16 @@
-"""The stored snapshots and layouts. `python -m tests.trackers.snapshot.samples` remakes those of the present version.
-
-Those of a version that has been released must never be remade: see docs/snapshots.md.
-"""
+"""The stored snapshots and layouts. `make samples` remakes those of the present version: see docs/snapshots.md."""
 
 import hashlib
 import json
 import lzma
 from pathlib import Path
 
+from benchmarks.untrained import untrained_weights
 from keepsight.scene import Scene
 from keepsight_trackers import TRACKERS, configure, snapshot
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
-from keepsight_trackers.snapshot.rehearsal import rehearse
+from keepsight_trackers.snapshot.container import unpack
 
 STORED = Path(__file__).with_name("stored")
 PRESENT = STORED / f"v{snapshot.VERSION}"
@@ -28,8 +26,12 @@ def frame(index):
     return Frame(SCENE.frame(index), index * 33_333)
 
 
-def digest(layout):
-    return hashlib.sha256(json.dumps(layout, sort_keys=True, default=sorted).encode()).hexdigest()[:16]
+def describe(name):
+    """What a new target of this tracker saves: a digest of its layout, and the bytes of its arrays."""
+    engine, config = Engine(), configure(name)
+    data = snapshot.save(engine, config, {1: engine.start(config, frame(0), SCENE.box(0))})
+    layout = json.dumps(snapshot.layout(engine, config), sort_keys=True, default=sorted)
+    return f"{hashlib.sha256(layout.encode()).hexdigest()[:16]}, {len(data) - unpack(data)[1]:,} bytes"
 
 
 def remake():
@@ -41,8 +43,9 @@ def remake():
         for index in range(1, SAVED_AFTER + 1):
             engine.locate([(track, frame(index))])
         (PRESENT / f"{name}.xz").write_bytes(lzma.compress(snapshot.save(engine, config, {1: track})))
-    digests = {name: digest(rehearse(engine, configure(name))) for name in TRACKERS}
-    (PRESENT / "layouts.json").write_text(json.dumps(digests, indent=2) + "\n")
+    with untrained_weights():
+        layouts = {name: describe(name) for name in TRACKERS}
+    (PRESENT / "layouts.json").write_text(json.dumps(layouts, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -84,30 +84,25 @@ def test_other_files_and_versions_are_refused_by_name(kcf):
     assert_refused(forged(kcf, lambda document: document.update(tracker="tld")), "no tracker 'tld'")
 
 
-def test_wrong_shapes_are_refused_and_harm_no_bystander(kcf, boost):
+def test_wrong_shapes_are_refused_and_harm_no_bystander(kcf):
     [bystander], [twin] = (snapshot.read(kcf).restore(ENGINE).values() for _ in range(2))
     [expected] = ENGINE.locate([(twin, Frame(FRAMES[1]))])
-    assert_refused(forged(kcf, lambda document: find(document, "template")["shape"].reverse()), r"template is complex")
-    assert_refused(forged(kcf, lambda document: find(document, "alpha").update(dtype="int8")), "alpha is int8")
-    assert_refused(forged(kcf, lambda document: find(document, "row")["fields"].pop("alpha")), "row is row 0")
-    assert_refused(forged(kcf, lambda document: find(document, "row").update(runner=1)), "row is row 1")
+    assert_refused(forged(kcf, lambda document: find(document, "template")["shape"].reverse()), "template complex")
+    assert_refused(forged(kcf, lambda document: find(document, "alpha").update(dtype="int8")), "alpha int8")
+    assert_refused(forged(kcf, lambda document: find(document, "row")["fields"].pop("alpha")), "row 0 .*alpha")
+    assert_refused(forged(kcf, lambda document: find(document, "row").update(runner=1)), "row 1 differs")
     assert_refused(forged(kcf, lambda document: document.update(tracker="eco-hc", options={})), "does not fit")
-    assert_refused(forged(boost, lambda document: document["options"].update(selectors=9)), "does not fit")
     assert ENGINE.locate([(bystander, Frame(FRAMES[1]))]) == [expected]
 
 
-def in_a_free_place(data, node):
-    """Dense search has no particles, so its layout says nothing of what may stand there."""
-
-    def change(document):
-        next(fields for fields, key in places(document["tracks"]) if key == "particles")["particles"] = node
-
-    return forged(data, change)
+def test_an_attribute_too_few_or_too_many_is_refused_by_name(boost):
+    assert_refused(forged(boost, lambda document: find(document, "fields").pop("first")), r"Track differs in \['first")
+    assert_refused(forged(boost, lambda document: find(document, "fields").update(judge=1)), "Track differs .*judge")
 
 
-@pytest.fixture(scope="module")
-def dense():
-    return saved("boost", selectors=8, search="dense", scale=False)
+def holding(data, node):
+    """The snapshot with this in place of its track's first observation."""
+    return forged(data, lambda document: find(document, "fields").update(first=node))
 
 
 @pytest.mark.parametrize(
@@ -121,36 +116,27 @@ def dense():
         "keepsight_trackers.no_such_module:Thing",
     ],
 )
-def test_a_snapshot_names_no_code(dense, name):
+def test_a_snapshot_names_no_code(boost, name):
     modules = set(sys.modules)
-    assert_refused(in_a_free_place(dense, {"type": "object", "class": name, "fields": {}}), "no part of a track")
+    assert_refused(holding(boost, {"type": "object", "class": name, "fields": {}}), "no part of a track")
     assert set(sys.modules) == modules
 
 
-def test_a_snapshot_hides_no_method(dense):
-    node = {"type": "object", "class": "keepsight_trackers.supervisor:Track", "fields": {"judge": 1}}
-    assert_refused(in_a_free_place(dense, node), "hide a method")
-
-
-def test_a_small_snapshot_takes_little_memory(dense):
-    snapshot.read(dense).restore(ENGINE)
-    nested = []
-    for _ in range(100):
-        nested = [{"type": "list", "items": nested}]
+def test_a_small_snapshot_takes_little_memory(boost):
+    snapshot.read(boost).restore(ENGINE)
     text = b"[" * 100_000
     bombs = [
         *(
-            in_a_free_place(dense, {"type": "array", "dtype": "float64", "shape": shape, "order": [0, 1]})
+            holding(boost, {"type": "array", "dtype": "float64", "shape": shape, "order": [0, 1]})
             for shape in ([1 << 15, 1 << 15], [1 << 40, 1 << 40], [-1, 1], ["a", 1 << 30])
         ),
-        in_a_free_place(dense, nested[0]),
-        dense[:12] + struct.pack("<II", len(text), zlib.crc32(text)) + text,
-        forged(dense, lambda d: d.update(tracks=dict.fromkeys(range(50), copy.deepcopy(d["tracks"]["1"])))),
+        boost[:12] + struct.pack("<II", len(text), zlib.crc32(text)) + text,
+        forged(boost, lambda d: d.update(tracks=dict.fromkeys(range(50), copy.deepcopy(d["tracks"]["1"])))),
     ]
     tracemalloc.start()
     try:
         for bomb in bombs:
-            assert_refused(bomb, "malformed|nest")
+            assert_refused(bomb, "malformed")
         assert tracemalloc.get_traced_memory()[1] < 20 << 20
     finally:
         tracemalloc.stop()

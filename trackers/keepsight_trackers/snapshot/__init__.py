@@ -1,21 +1,28 @@
 """Saving any tracker's targets, to go on exactly where they stopped, on any device. See docs/snapshots.md."""
 
 import io
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from keepsight.errors import BadOptionError, CapacityError, KeepsightError
+from keepsight.values import Box
+from keepsight_trackers.algorithm import Algorithm
 from keepsight_trackers.engine import Engine
+from keepsight_trackers.frame import Frame
 from keepsight_trackers.registry import Config, configure
 from keepsight_trackers.snapshot.container import VERSION, SnapshotError, pack, unpack
-from keepsight_trackers.snapshot.graph import Reader, Writer
-from keepsight_trackers.snapshot.rehearsal import layout
+from keepsight_trackers.snapshot.tree import Node, Reader, Writer, parts
 from keepsight_trackers.supervisor import Track
 
 __all__ = ["VERSION", "Snapshot", "SnapshotError", "layout", "read", "save"]
+
+Layout = Mapping[str, set[str]]
+_layouts: weakref.WeakKeyDictionary[Algorithm[Any], Layout] = weakref.WeakKeyDictionary()
 
 
 def save(engine: Engine, config: Config, tracks: Mapping[int, Track], notes: Mapping[str, Any] | None = None) -> bytes:
@@ -45,20 +52,36 @@ class Snapshot:
         """The tracks. Raises `SnapshotError`, `WeightsError` or `CapacityError`, and harms no other target."""
         arrays = io.BytesIO(self._data)
         arrays.seek(self._arrays_at)
-        try:
-            algorithm, expected = engine.algorithm(self.config), layout(engine, self.config)
-            with _refusing():
-                tracks = {n: Reader(algorithm, expected, arrays).read(tree) for n, tree in self._trees.items()}
-        except (torch.OutOfMemoryError, MemoryError):
-            raise CapacityError(f"{engine.device} has no memory for the snapshot's targets") from None
-        if arrays.read(1):
-            raise SnapshotError("the snapshot is damaged: it holds more bytes than its arrays need")
+        algorithm = engine.algorithm(self.config)
+        expected = layout(engine, self.config)
+        with _refusing():
+            for tree in self._trees.values():
+                _check(tree, expected)
+            tracks = {number: Reader(algorithm, arrays).read(tree) for number, tree in self._trees.items()}
+        if arrays.read(1) or not all(isinstance(track, Track) for track in tracks.values()):
+            raise SnapshotError("the snapshot is malformed: it holds more than tracks")
         return tracks
 
 
 def read(data: bytes) -> Snapshot:
     """Open what `save` gave. Raises `SnapshotError`."""
     return Snapshot(data)
+
+
+def layout(engine: Engine, config: Config) -> Layout:
+    """The `parts` of a new target of this configuration. The first call starts one."""
+    algorithm = engine.algorithm(config)
+    if algorithm not in _layouts:
+        frame = Frame(np.random.default_rng(0).integers(0, 256, (96, 96, 3), dtype=np.uint8))
+        _layouts[algorithm] = dict(parts(Writer(algorithm).write(engine.start(config, frame, Box(32, 32, 32, 32)))))
+    return _layouts[algorithm]
+
+
+def _check(tree: Node, expected: Layout) -> None:
+    """A row of another shape would spoil the pool that it shares. A class that no new target has yet is let by."""
+    for part, fields in parts(tree):
+        if odd := fields ^ expected.get(part, set() if part.startswith("row") else fields):
+            raise SnapshotError(f"the snapshot does not fit its tracker: {part:.100} differs in {sorted(odd)!s:.300}")
 
 
 @contextmanager
@@ -70,5 +93,7 @@ def _refusing() -> Iterator[None]:
         raise SnapshotError(f"the snapshot's tracker cannot be run by this release: {error!s:.300}") from None
     except KeepsightError:
         raise
+    except (torch.OutOfMemoryError, MemoryError):
+        raise CapacityError("there is no memory for the snapshot's targets") from None
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise SnapshotError(f"the snapshot is malformed: {error!r:.200}") from None
