@@ -3,12 +3,15 @@
 import functools
 import subprocess
 import sysconfig
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import av
 import cv2
 import numpy as np
 
+from keepsight.connection import sends_jpeg
 from keepsight.scene import Scene
 
 PROGRAM = str(Path(sysconfig.get_path("scripts")) / "keepsight")
@@ -18,6 +21,23 @@ BOX = ",".join(map(str, SCENE.box(0)))
 
 def keepsight(*arguments, **options):
     return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+@contextmanager
+def running(*arguments):
+    """The program, with pipes for its output. It is stopped at the end of the block."""
+    with subprocess.Popen([PROGRAM, *map(str, arguments)], stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def over_a_network(address):
+    """The same loopback address, in a form that the SDK takes for another machine's."""
+    listed = f"ipv4:{address},{address}"
+    assert sends_jpeg(listed, None)
+    return listed
 
 
 def assert_refused(done, *words):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from keepsight.sources import Pixels
+from keepsight.images import Pixels
 from keepsight.values import Observation, State
 
 COLOURS = {State.TRACKING: (110, 255, 90), State.COASTING: (40, 200, 255), State.LOST: (90, 90, 255)}

@@ -9,7 +9,7 @@ import numpy as np
 import simplejpeg
 
 from keepsight.errors import BadFrameError
-from keepsight.images import Array, check_size
+from keepsight.images import Array, Image, RawImage, check_size
 
 JPEG, PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 """How such files begin."""
@@ -27,6 +27,19 @@ _TURNS = {
     8: (True, False, True),
 }
 """The arguments of `turned` for each EXIF orientation."""
+
+
+def file_bytes(image: Image) -> bytes | None:
+    """The frame's bytes if it is a file: bytes of any kind, or the flat array that `cv2.imencode` returns."""
+    if isinstance(image, np.ndarray):
+        return image.tobytes() if image.ndim == 1 and image.dtype == np.uint8 else None
+    return bytes(image) if isinstance(image, bytes | bytearray | memoryview) else None
+
+
+def pixels_of(image: Image) -> RawImage:
+    """A frame's pixels, decoded if it is a file. Raises `BadFrameError`."""
+    data = file_bytes(image)
+    return RawImage.of(image if data is None else decode_file(data))
 
 
 def decode_file(data: bytes) -> Array:

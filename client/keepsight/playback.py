@@ -68,18 +68,17 @@ class Playback:
 
     def pictures(self) -> Generator[Picture, None, None]:
         """Every frame. Damage heals at the next key frame, so it is read past; a recording's is raised at its end."""
-        rate = self._stream.guessed_rate
+        rate, tick = self._stream.guessed_rate, self._stream.time_base
         step_us = round(1e6 / rate) if rate else DEFAULT_FRAME_US
-        time_us, stamp_us = -step_us, None
+        time_us = -step_us
+        stamp_us: int | None = None
         try:
             for image, pts in self._images():
-                last_us, stamp_us = (
-                    stamp_us,
-                    None if pts is None else round(pts * (self._stream.time_base or 0) * 10**6),
-                )
-                # Bare H.264 has no stamps, and those of joined recordings start again.
-                known = last_us is not None and stamp_us is not None and stamp_us > last_us
-                time_us += stamp_us - last_us if known else step_us  # type: ignore[operator]
+                last_us, stamp_us = stamp_us, None if pts is None or tick is None else round(pts * tick * 1_000_000)
+                if last_us is not None and stamp_us is not None and stamp_us > last_us:
+                    time_us += stamp_us - last_us
+                else:  # bare H.264 has no stamps, and those of joined recordings start again
+                    time_us += step_us
                 self._frames += 1
                 yield Picture(image, time_us)
             if self.live and self._container.format.name in _CAMERA_FORMATS:

@@ -13,11 +13,11 @@ from pathlib import Path
 from keepsight.errors import SourceError
 from keepsight.feeds import Pictures, read_camera, reconnecting
 from keepsight.folders import footage_of, list_images, read_image
-from keepsight.images import Array, Pixels
+from keepsight.images import Array
 from keepsight.playback import Picture, Playback
 from keepsight.values import DEFAULT_FRAME_US
 
-__all__ = ["Picture", "Pixels", "Source", "footage_of", "is_feed", "open_source", "paced", "timed"]
+__all__ = ["Picture", "Source", "footage_of", "is_feed", "open_source", "paced", "timed"]
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +64,8 @@ def open_source(
             raise SourceError(f"{path} holds no images, no img folder and no single video")
         pictures, count, live = timed(map(read_image, images)), len(images), False
     elif is_feed(name):
-        pictures, count, live = (
-            reconnecting(read_camera(name), partial(read_camera, name), on_notice, closed),
-            None,
-            True,
-        )
+        pictures = reconnecting(read_camera(name), partial(read_camera, name), on_notice, closed)
+        count, live = None, True
     else:
         # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
         video = Playback(str(path.absolute()), str(path), is_file=True, threaded=threaded, packets=packets)

@@ -11,10 +11,11 @@ GRID = 64
 RATE = 0.05
 """How far the window moves, with each frame, toward that frame's own."""
 MARGIN = 0.15
-FENCE = 1.0
-"""How far the window may reach beyond the middle 80% of the pixels, in their span. Fire and the sun lie further."""
+FENCE = 2
+"""Pixels further than this from the middle 80%, in spans of that middle, are ignored: a fire, or the sun."""
 TOO_WIDE = 8
-LEAST_SPAN = 255
+"""A window this many times wider than a frame needs is given up at once."""
+LEAST_SPAN = 255.0
 """A narrower window would show nothing more, and would only amplify the noise."""
 
 
@@ -31,8 +32,9 @@ class Levels(NamedTuple):
         samples = np.sort(grid[(grid > 0) & (grid < 0xFFFF)])  # the extremes are dead pixels and blank borders
         if not samples.size:
             return previous or cls(0.0, LEAST_SPAN)
-        p1, p10, p90, p99 = (float(samples[int(share * samples.size)]) for share in (0.01, 0.1, 0.9, 0.99))
-        low, high = max(p1, p10 - FENCE * (p90 - p10)), min(p99, p90 + FENCE * (p90 - p10))
+        low, high = _central(samples, 0.8)
+        reach = FENCE * (high - low)
+        low, high = _central(samples[(samples >= low - reach) & (samples <= high + reach)], 0.98)
         span = max((high - low) * (1 + 2 * MARGIN), LEAST_SPAN)
         own = cls((low + high - span) / 2, (low + high + span) / 2)
         # After a shutter calibration or a change of gain, a slow window would leave the picture blank for seconds.
@@ -46,3 +48,9 @@ class Levels(NamedTuple):
         """The pixels as bytes."""
         gain = 255 / (self.high - self.low)
         return np.asarray(cv2.addWeighted(pixels, gain, pixels, 0, -gain * self.low, dtype=cv2.CV_8U), np.uint8)
+
+
+def _central(ordered: NDArray[Any], share: float) -> tuple[float, float]:
+    """The least and the greatest of the middle `share` of sorted values."""
+    cut = int(ordered.size * (1 - share) / 2)
+    return float(ordered[cut]), float(ordered[-1 - cut])

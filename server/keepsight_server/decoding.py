@@ -62,9 +62,6 @@ def pictures_of(frame: pb.Frame) -> list[Picture]:
 
 def decode(picture: Picture) -> RawImage:
     """The pixels of a raw frame or an image file. Raises `BadFrameError`."""
-    if hasattr(picture, "shape"):  # TEMPORARY
-        h, w, c = picture.shape or (0, 0, 0)
-        picture = Picture(picture.data, {0: None, 1: "gray", 3: "bgr", 4: "bgra"}[c], w, h)
     if picture.format is None:
         return RawImage(decode_file(bytes(picture.data)))
     return RawImage.from_buffer(

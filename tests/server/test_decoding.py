@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keepsight import BadFrameError
-from keepsight.encoding import is_key, write_image
+from keepsight.encoding import write_image
 from keepsight.packets import Packet
 from keepsight.scene import Scene
 from keepsight.v1 import tracking_pb2 as pb
@@ -68,8 +68,7 @@ def test_packets_cross_the_wire_untouched_and_key_frames_are_known(codec):
     for picture in stream(codec):
         write_image(frame, Packet(picture.data, codec), jpeg=True)
     assert pictures_of(frame) == stream(codec)
-    frame.video.packets.append(b"junk")
-    assert [index for index in range(len(FRAMES) + 1) if is_key(frame.video, index)] == [0, 10]
+    assert [index for index, data in enumerate(frame.video.packets) if Packet(data, codec).key] == [0, 10]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ FORMS = {
     "quotes and a last comma": '"10.5","20","30","40",\n"N/A","N/A","N/A","N/A",\n"-2","21","31","41.25",\n',
     "title": "Flight 7, 2 May\n\nX,Y,W,H\n10.5,20,30,40\n# behind a tree\n-1,-1,-1,-1\n-2,21,31,41.25\n",
     "named columns": "frame,Width (px),height,left,top\n1,30,40,10.5,20\n2,,,,\n3,31,41.25,-2,21\n",
+    "numpy's header": "# x y w h\n10.5 20 30 40\nnan nan nan nan\n-2 21 31 41.25\n",
+    "Excel's text": "x (px)\ty (px)\tw\th\r\n10.5\t20\t30\t40\r\n\t\t\t\r\n-2\t21\t31\t41.25\r\n".encode("utf-16"),
     "corners": "# x1,y1,x2,y2\n10.5,20,40.5,60\n0,0,0,0\n-2,21,29,62.25\n",
     "polygons": "10.5,20,40.5,20,40.5,60,10.5,60\n0,0,0,0,0,0,0,0\n-2,21,-2,62.25,29,62.25,29,21\n",
 }
@@ -65,7 +67,7 @@ def test_got10k_labels_mark_absence(tmp_path, name, labels):
         ("frame,x,y,w,h\n2,1,2,3,4\n1,1,2,3,4\n", "frame 1 comes after frame 2"),
         ("cx,cy,w,h\n1,2,3,4\n", "got cx, cy"),
         ("frame,target,x,y,width,height,state,confidence\n0,1,1,2,3,4,tracking,1\n", "results"),
-        ("1,2,3,4".encode("utf-16"), "UTF-8"),
+        ("1,2,3,4".encode("utf-16-le"), "UTF-8"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, text, cause):

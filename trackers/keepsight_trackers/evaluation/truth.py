@@ -1,8 +1,10 @@
 """Ground-truth files: one box or four-cornered polygon a line, counting pixels from 1."""
 
+import codecs
 import csv
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,9 @@ _MEANINGS = {name: meaning for meaning, names in _COLUMNS.items() for name in na
 
 def read_truth(path: Path) -> Boxes:
     """The file's boxes, blanked where a GOT-10k label beside it says that the target is absent."""
-    rows = [(number, _cells(line)) for number, line in enumerate(read_lines(path), 1) if line.strip()]
+    rows = [
+        (number, _cells(line)) for number, line in enumerate(read_lines(path), 1) if line.strip() or "\t" * 3 in line
+    ]
     while rows and not any(rows[-1][1]):
         rows.pop()
     start = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
@@ -37,6 +41,8 @@ def read_truth(path: Path) -> Boxes:
         raise BadInputError(f"{path} has no line of x, y, width and height")
     header = next((names for _, cells in reversed(rows[:start]) if (names := _header(cells))), None)
     rows = [(number, cells) for number, cells in rows[start:] if not _is_comment(cells)]
+    if header and not header[0] and len(header) > len(rows[0][1]):  # numpy writes "# x y w h"
+        header = header[1:]
     boxes = []
     for index, (number, cells) in enumerate(rows):
         try:
@@ -50,9 +56,27 @@ def read_truth(path: Path) -> Boxes:
     return truth
 
 
+def read_named_boxes(path: Path) -> Iterator[tuple[int, dict[str, str], list[float]]]:
+    """From a table with a header: each line's number, its cells by column, and its box just as it is written."""
+    header = None
+    for number, line in enumerate(read_lines(path), 1):
+        cells = [cell.strip(' "') for cell in line.split("\t")] if "\t" in line else _cells(line)
+        if header is None:
+            header = _header(cells)
+        elif any(cells):
+            try:
+                yield number, (row := dict(zip(header, cells, strict=False))), _named_box(row)
+            except ValueError as error:
+                raise BadInputError(f"{path}, line {number}: {error}") from None
+    if header is None:
+        raise BadInputError(f"{path} has no line that names its columns, such as file,class,x,y,w,h")
+
+
 def read_lines(path: Path) -> list[str]:
-    """The lines of a UTF-8 file. Only its numbers matter, so a title in another code page does no harm."""
-    text = path.read_text("utf-8-sig", errors="replace")
+    """The lines of a text file. Only its numbers matter, so a title in another code page does no harm."""
+    data = path.read_bytes()
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell and Excel save it
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
         raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8")
     return text.splitlines()
@@ -70,7 +94,7 @@ def _cells(line: str) -> list[str]:
     if ";" in line or ("," in line and not re.search(r"[^,\s]\t+[^,\s]", line)):
         cells = next(csv.reader([line], delimiter=";" if ";" in line else ",", skipinitialspace=True))
     else:
-        cells = line.split()
+        cells = re.split(r"\s+(?![\s(])", line.strip())  # a unit in brackets stays with its name
     return [cell.strip().strip('"') for cell in cells]
 
 
