@@ -1,31 +1,19 @@
 """`keepsight bench`."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from keepsight.cli.options import (
-    Ca,
-    Cert,
-    Device,
-    Insecure,
-    Key,
-    Server,
-    Settings,
-    Tls,
-    TokenFile,
-    TrackerName,
-    client_options,
-    parse_settings,
-    server_address,
-)
+from keepsight.cli.access import client_options, takes_access
+from keepsight.cli.options import Device, Server, Settings, TrackerName, parse_settings, server_address
 from keepsight.errors import BadInputError, CapacityError
 
 MAX_SIDE = 8192
 _ROW = "{:>7}  {:>8}  {:>8}  {:>8}  {:>7}  {}"
 
 
+@takes_access
 def bench(
     server: Server = None,
     cameras: Annotated[
@@ -40,18 +28,13 @@ def bench(
     seconds: Annotated[float, Option(min=0.1, help="How long each run is measured.")] = 5,
     p99_ms: Annotated[float, Option("--p99-ms", min=0, help="Cameras are held if p99 latency is within this.")] = 50,
     device: Device = "auto",
-    token_file: TokenFile = None,
-    tls: Tls = False,
-    ca: Ca = None,
-    cert: Cert = None,
-    key: Key = None,
-    insecure: Insecure = False,
+    **access: Any,
 ) -> None:
     """Load a server with simulated cameras, and print throughput, latency, drops and the most cameras held."""
     from keepsight.load import Clip, Load, most_held, run_load
 
     options, shape = parse_settings(settings), _parse_size(size)
-    access = client_options(server, token_file, tls=tls, ca=ca, cert=cert, key=key, insecure=insecure)
+    access = client_options(server, **access)
     with server_address(server, tracker, device, workers=None) as address:
         load = Load(Clip.render(*shape), fps, seconds, tracker, options, targets, access)
         print(_ROW.format("cameras", "frames/s", "p50 ms", "p99 ms", "dropped", "held"), flush=True)

@@ -1,18 +1,14 @@
 """Options that several commands share."""
 
-import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from keepsight.credentials import read_tokens, split_tokens
-from keepsight.errors import BadBoxError, BadInputError, BadOptionError
-from keepsight.values import Box
+from keepsight.cli.access import client_options
+from keepsight.errors import BadInputError, BadOptionError
 
 if TYPE_CHECKING:
     from keepsight.client import Client
@@ -21,21 +17,6 @@ TrackerName = Annotated[str | None, Option("--tracker", metavar="NAME", help="`k
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A tracker's option. Repeatable.")]
 Server = Annotated[str | None, Option("--server", metavar="HOST:PORT", help="Track on this server.")]
 Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N. Not with --server.")]
-# There is no --token, since any user of the machine can read a command line.
-TokenFile = Annotated[Path | None, Option("--token-file", help="Holds the server's token. Or set KEEPSIGHT_TOKEN.")]
-Tls = Annotated[bool, Option("--tls", help="Use TLS, and trust the public authorities.")]
-Ca = Annotated[Path | None, Option("--ca", help="Use TLS, and trust the authority in this PEM file.")]
-Cert = Annotated[Path | None, Option("--cert", help="Use TLS, and show this client certificate.")]
-Key = Annotated[Path | None, Option("--key", help="The certificate's key, if it is in a file of its own.")]
-Insecure = Annotated[bool, Option("--insecure", help="Send the token over a network without TLS.")]
-
-
-def parse_box(text: str) -> Box:
-    """X,Y,W,H, also as Python prints a tuple or a list."""
-    try:
-        return Box.of(map(float, re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))))
-    except BadBoxError:
-        raise BadBoxError(f"--box takes X,Y,W,H in pixels, with W and H above 0; got {text!r}") from None
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:
@@ -47,16 +28,6 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
             raise BadOptionError(f"--set takes KEY=VALUE; got {setting!r}")
         options[key.strip()] = value.strip()
     return options
-
-
-def client_options(server: str | None, token_file: Path | None = None, **others: Any) -> dict[str, Any]:
-    """The keywords of a `Client`, from the options above. A private server needs none."""
-    if not server:
-        return {}
-    if token_file:
-        return {"token": read_tokens(token_file)[0], **others}
-    text = os.environ.get("KEEPSIGHT_TOKEN")
-    return {"token": split_tokens(text, "KEEPSIGHT_TOKEN")[0] if text else None, **others}
 
 
 @contextmanager

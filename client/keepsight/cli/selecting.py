@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from typer import Option
 
-from keepsight.cli.options import parse_box
 from keepsight.cli.terminal import printable
 from keepsight.errors import BadBoxError
 from keepsight.values import Box, Point
@@ -25,15 +24,27 @@ _HOST = re.compile(r"(?:\w+:/+)?(\[.+\]|[^:/]+)(?::\d+)?")
 
 def parse_selections(boxes: list[str] | None, points: list[str] | None) -> list[Box | Point]:
     """The boxes, and then the points."""
-    return [*map(parse_box, boxes or ()), *map(_parse_point, points or ())]
+    return [*map(_parse_box, boxes or ()), *map(_parse_point, points or ())]
+
+
+def _parse_box(text: str) -> Box:
+    try:
+        return Box.of(_numbers(text))
+    except ValueError:
+        raise BadBoxError(f"--box takes X,Y,W,H in pixels, with W and H above 0; got {text!r}") from None
 
 
 def _parse_point(text: str) -> Point:
     try:
-        x, y = map(float, re.split(r"\s*[,;]\s*|\s+", text.strip("()[] ")))
+        x, y = _numbers(text)
         return Point.of(x, y)
     except ValueError:
         raise BadBoxError(f"--point takes X,Y in pixels; got {text!r}") from None
+
+
+def _numbers(text: str) -> list[float]:
+    """Also as Python prints a tuple or a list."""
+    return [float(part) for part in re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))]
 
 
 def console_address(bound_url: str, session_id: str, server: str) -> str:

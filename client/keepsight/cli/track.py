@@ -4,29 +4,18 @@ import sys
 from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from keepsight.cli.access import takes_access
 from keepsight.cli.mavlink import Component, Delay, Mavlink, System, open_link
-from keepsight.cli.options import (
-    Ca,
-    Cert,
-    Device,
-    Insecure,
-    Key,
-    Server,
-    Settings,
-    Tls,
-    TokenFile,
-    TrackerName,
-    connect,
-    parse_settings,
-)
+from keepsight.cli.options import Device, Server, Settings, TrackerName, connect, parse_settings
 from keepsight.cli.selecting import Boxes, Points, announce_console, parse_selections
 from keepsight.cli.terminal import show_notices
 
 
+@takes_access
 def track(
     name: Annotated[
         str, Argument(metavar="SOURCE", help="A video file, a folder of images, a camera's number or an RTSP address.")
@@ -47,16 +36,11 @@ def track(
         bool | None,
         Option("--jpeg/--raw", help="How frames travel to the server.", show_default="what suits the source and link"),
     ] = None,
-    token_file: TokenFile = None,
-    tls: Tls = False,
-    ca: Ca = None,
-    cert: Cert = None,
-    key: Key = None,
-    insecure: Insecure = False,
     mavlink: Mavlink = None,
     system: System = 1,
     component: Component = 100,
     delay: Delay = 0,
+    **access: Any,
 ) -> None:
     """Follow targets through a video, images, a camera or a stream.
 
@@ -66,18 +50,20 @@ def track(
     selections, options = parse_selections(boxes, points), parse_settings(settings)
 
     from keepsight.cli.outputs import Outputs
+    from keepsight.connection import sends_jpeg
     from keepsight.following import follow
     from keepsight.sources import footage_of, is_feed, open_source, paced
 
     show_notices()
     feed = is_feed(name)
     outputs = Outputs(Path(name) if feed else footage_of(Path(name)), out, video)
-    opening = open_source(name, packets=video is None and jpeg is None and (feed or server is not None))
+    # A file that stays on this machine is decoded here, which gives exactly the library's boxes.
+    worth_forwarding = feed or (server is not None and sends_jpeg(server, None))
+    opening = open_source(name, packets=worth_forwarding and video is None and jpeg is None)
     with ExitStack() as stack:
         link = stack.enter_context(open_link(mavlink, system, component)) if mavlink else None
         # A file is opened first, to fail early. A feed is opened last, so that its first frame is fresh.
         source = None if feed else stack.enter_context(opening)
-        access = {"token_file": token_file, "tls": tls, "ca": ca, "cert": cert, "key": key, "insecure": insecure}
         client = stack.enter_context(connect(server, tracker, device, **access))
         source = source or stack.enter_context(opening)
         is_live = (source.live or link is not None) if live is None else live

@@ -16,7 +16,7 @@ def test_help_lists_every_command_and_loads_nothing_heavy():
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["trak"], "trak"), (["track", "a.mp4"], "--box"), (["eval", ".", "--results", "r", "--jobs", "0"], "--jobs")],
+    [(["trak"], "trak"), (["track"], "SOURCE"), (["eval", ".", "--results", "r", "--jobs", "0"], "--jobs")],
 )
 def test_a_mistake_in_the_arguments_is_one_line(arguments, cause):
     assert_refused(keepsight(*arguments), cause)

@@ -1,7 +1,8 @@
 import csv
 import json
+import re
 import signal
-import subprocess
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -9,23 +10,31 @@ import pytest
 import keepsight_trackers
 from keepsight import Box
 from keepsight.cli import options
+from keepsight.cli.selecting import console_address
 from keepsight.errors import BadInputError
 from keepsight.sources import open_source
 from keepsight_trackers.eco.options import RESNET
 from keepsight_trackers.evaluation.metrics import overlap
 from tests.footage import (
     BOX,
-    PROGRAM,
     SCENE,
     assert_refused,
     keepsight,
+    over_a_network,
+    running,
     scene_frames,
     scene_truth,
     write_images,
     write_video,
 )
+from tests.rtsp import RtspCamera
 
 SIDES = ("x", "y", "width", "height")
+
+
+@pytest.fixture
+def served(server):
+    return ["--server", server.address, "--tracker", "eco-hc"]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +52,8 @@ def frames_in(path):
 
 
 def test_a_video_is_tracked_on_a_private_server(clip, tmp_path):
-    done = keepsight("track", clip, "--box", BOX, "--out", "new/boxes.csv", "--video", "seen.mp4", cwd=tmp_path)
+    outputs = ["--out", "new/boxes.csv", "--video", "seen.mp4"]
+    done = keepsight("track", clip, "--box", BOX, "--tracker", "kcf", *outputs, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "")
     assert "tracked 20 frames" in done.stderr
     lines = (tmp_path / "new/boxes.csv").read_text().splitlines()
@@ -66,14 +76,53 @@ def test_several_targets_in_a_folder_get_the_librarys_boxes(server, tmp_path):
         assert boxes_of(row for row in rows if row["target"] == target) == pytest.approx(expected, abs=0.01)
 
 
-def test_rows_go_to_standard_output_by_default(server, clip):
-    done = keepsight("track", clip, "--box", BOX, "--server", server.address)
-    assert len(boxes_of(csv.DictReader(done.stdout.splitlines()))) == 20
+def test_a_file_from_a_point_gives_the_librarys_boxes_on_standard_output(served, clip):
+    point, tracker = SCENE.box(0).center, keepsight_trackers.create("eco-hc")
+    done = keepsight("track", clip, "--point", point, *served)
+    with open_source(clip) as source:
+        first, *rest = source.pictures
+    seen = [tracker.init(first.image, point), *(tracker.update(*picture) for picture in rest)]
+    expected = np.array([each.box for each in seen])
+    assert boxes_of(csv.DictReader(done.stdout.splitlines())) == pytest.approx(expected, abs=0.001)
 
 
-def test_live_mode_drops_frames_and_keeps_their_numbers(server, tmp_path):
+def test_a_file_is_forwarded_to_a_server_over_a_network(server, clip):
+    done = keepsight("track", clip, "--box", BOX, "--tracker", "eco-hc", "--server", over_a_network(server.address))
+    assert overlap(boxes_of(csv.DictReader(done.stdout.splitlines())), scene_truth()).min() > 0.7
+
+
+def test_a_cameras_outage_is_shown_and_its_target_goes_on(served, tmp_path):
+    start = ",".join(map(str, SCENE.box(2)))
+    with RtspCamera(tmp_path) as camera, running("track", camera.url, "--box", start, *served) as process:
+        rows = csv.DictReader(process.stdout)
+        first = next(rows)
+        camera.stop()
+        assert process.stderr.readline().endswith("; reconnecting\n")
+        camera.start()
+        outage_s = float(re.fullmatch(r"the feed is back after (.+) s\n", process.stderr.readline())[1])
+        steps = ((int(b["time_us"]) - int(a["time_us"]), b) for a, b in pairwise(chain([first], rows)))
+        after = next(row for step_us, row in steps if step_us > (outage_s - 0.05) * 1e6)
+    assert (after["target"], after["state"]) == ("1", "tracking")
+    assert overlap(boxes_of([after]), scene_truth()[2:3]) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("bound", "server", "shown"),
+    [
+        ("http://127.0.0.1:8050", "localhost:50051", "http://127.0.0.1:8050/#id"),
+        ("http://0.0.0.0:8050", "dns:///tracker.test:50051", "http://tracker.test:8050/#id"),
+        ("http://[::]:8050", "[2001:db8::1]:50051", "http://[2001:db8::1]:8050/#id"),
+        ("https://192.0.2.5:8050", "tracker.test:50051", "https://tracker.test:8050/#id"),
+        ("http://127.0.0.1:8050", "tracker.test:50051", "http://127.0.0.1:8050/#id (on the server's own machine)"),
+    ],
+)
+def test_the_consoles_address_is_one_that_the_user_can_reach(bound, server, shown):
+    assert console_address(bound, "id", server) == shown
+
+
+def test_live_mode_drops_frames_and_keeps_their_numbers(served, tmp_path):
     path = write_video(tmp_path / "fast.mp4", scene_frames() * 3, rate=10_000)
-    done = keepsight("track", path, *["--box", BOX] * 8, "--live", "--server", server.address)
+    done = keepsight("track", path, *["--box", BOX] * 8, "--live", *served)
     rows = [row for row in csv.DictReader(done.stdout.splitlines()) if row["target"] == "1"]
     assert rows[-1]["frame"] == "59"
     assert all(int(row["time_us"]) == 100 * int(row["frame"]) for row in rows)
@@ -81,30 +130,26 @@ def test_live_mode_drops_frames_and_keeps_their_numbers(server, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_keeps_what_was_written(server, tmp_path, stop):
-    path, out, video = (
-        write_video(tmp_path / "slow.mp4", scene_frames() * 9, 10),
-        tmp_path / "a.csv",
-        tmp_path / "a.mp4",
-    )
+def test_an_interrupt_keeps_what_was_written(served, tmp_path, stop):
+    path = write_video(tmp_path / "slow.mp4", scene_frames() * 9, 10)
+    out, video = tmp_path / "a.csv", tmp_path / "a.mp4"
     out.symlink_to("/dev/stdout")
-    command = [PROGRAM, "track", path, "--box", BOX, "--live", "--server", server.address]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--out", out, "--video", video], **pipes) as process:
+    command = ["track", path, "--box", BOX, "--live", *served]
+    with running(*command, "--out", out, "--video", video) as process:
         lines = [process.stdout.readline() for _ in range(5)]
         process.send_signal(stop)
         rows = len(lines + process.stdout.readlines()) - 1
         [summary] = process.stderr.readlines()
-    assert process.returncode == 130
+        assert process.wait() == 130
     assert "tracked" in summary
     assert rows - 1 <= frames_in(video) <= rows < 180
 
 
-def test_a_damaged_frame_is_named_and_earlier_rows_are_kept(server, tmp_path):
+def test_a_damaged_frame_is_named_and_earlier_rows_are_kept(served, tmp_path):
     (write_images(tmp_path, scene_frames()[:6]) / "0005.png").write_text("damaged")
-    done = keepsight("track", tmp_path, "--box", BOX, "--server", server.address)
+    done = keepsight("track", tmp_path, "--box", BOX, *served)
     assert done.returncode == 1
-    assert "0005.png is damaged" in done.stderr.splitlines()[-1]
+    assert "0005.png: the file is damaged" in done.stderr.splitlines()[-1]
     assert [row["frame"] for row in csv.DictReader(done.stdout.splitlines())] == ["0", "1", "2", "3"]
 
 
@@ -112,6 +157,7 @@ def test_a_damaged_frame_is_named_and_earlier_rows_are_kept(server, tmp_path):
     ("arguments", "cause"),
     [
         (["--box", "1,2,3"], "X,Y,W,H"),
+        (["--point", "1,2,3"], "X,Y in"),
         (["--box", "900,900,20,20"], "outside"),
         (["--box", BOX, "--set", "recover"], "KEY=VALUE"),
         (["--box", BOX, "--set", "speed=11"], "speed"),
@@ -119,12 +165,12 @@ def test_a_damaged_frame_is_named_and_earlier_rows_are_kept(server, tmp_path):
         (["--box", BOX, "--out", "boxes.xlsx"], ".csv or .jsonl"),
     ],
 )
-def test_a_refusal_is_one_line_and_spares_older_outputs(server, clip, tmp_path, arguments, cause):
+def test_a_refusal_is_one_line_and_spares_older_outputs(served, clip, tmp_path, arguments, cause):
     older = [tmp_path / "a.csv", tmp_path / "a.mp4"]
     for path in older:
         path.write_text("older")
     outputs = ["--out", older[0], "--video", older[1]]
-    assert_refused(keepsight("track", clip, "--server", server.address, *outputs, *arguments), cause)
+    assert_refused(keepsight("track", clip, *served, *outputs, *arguments), cause)
     assert [path.read_text() for path in older] == ["older", "older"]
 
 
@@ -141,11 +187,11 @@ def test_a_client_only_install_asks_for_a_server(monkeypatch):
         pass
 
 
-def test_a_sequences_folder_stands_for_its_footage(server, tmp_path):
+def test_a_sequences_folder_stands_for_its_footage(served, tmp_path):
     write_images(tmp_path / "images/img", scene_frames(), "{}.png")
     (tmp_path / "film").mkdir()
     film = write_video(tmp_path / "film/video.mp4", scene_frames())
-    arguments = ["--box", BOX, "--server", server.address]
+    arguments = ["--box", BOX, *served]
     for folder in ("images", "film"):
         assert "tracked 20 frames" in keepsight("track", tmp_path / folder, *arguments, "--jpeg").stderr
     assert "would overwrite" in keepsight("track", tmp_path / "film", *arguments, "--video", film).stderr

@@ -14,6 +14,7 @@ from tests.footage import (
     PROGRAM,
     assert_refused,
     keepsight,
+    over_a_network,
     scene_frames,
     scene_truth,
     write_images,
@@ -74,9 +75,10 @@ def test_a_bad_sequence_is_named_and_fails_the_command(evaluated):
     assert not (results / "short.txt").exists()
 
 
-def test_a_server_gives_the_same_boxes(evaluated, footage, server, tmp_path):
+def test_a_server_gives_the_same_boxes_even_over_a_network(evaluated, footage, server, tmp_path):
     results, _ = evaluated
-    keepsight("eval", footage, "--results", tmp_path, "--corrupt", "20", "--server", server.address, *OPTIONS)
+    address = over_a_network(server.address)
+    keepsight("eval", footage, "--results", tmp_path, "--corrupt", "20", "--server", address, *OPTIONS)
     files = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.txt")]
     assert len(files) == 8
     for path in files:
@@ -101,7 +103,7 @@ def test_ctrl_c_stops_every_process_and_keeps_finished_runs(server, tmp_path):
     for name in range(40):
         (tmp_path / str(name)).symlink_to(write_sequence(tmp_path / "first") if name == 0 else tmp_path / "first")
     results = tmp_path / "results"
-    command = [PROGRAM, "eval", tmp_path, "--results", results, "--server", server.address, "--jobs", "2"]
+    command = [PROGRAM, "eval", tmp_path, "--results", results, "--server", server.address, *OPTIONS, "--jobs", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
         while process.poll() is None and not list(results.glob("*_tracking.txt")):
             time.sleep(0.01)
@@ -120,7 +122,12 @@ def test_results_never_replace_ground_truth(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--corrupt", "5,x"], "--corrupt"), (["--set", "speed=11"], "speed"), (["--device", "tpu"], "tpu")],
+    [
+        (["--corrupt", "5,x"], "--corrupt"),
+        (["--set", "speed=11"], "speed"),
+        (["--device", "tpu"], "tpu"),
+        (["--server", "localhost:1", "--key", "k"], "certificate"),
+    ],
 )
 def test_a_fault_common_to_all_sequences_is_one_line(footage, tmp_path, arguments, cause):
     assert_refused(keepsight("eval", footage, "--results", tmp_path, "--jobs", "1", *arguments), cause)

@@ -6,11 +6,12 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from keepsight.cli.options import Device, Server, Settings, parse_settings
+from keepsight.cli.access import client_options, takes_access
+from keepsight.cli.options import Device, Server, Settings, connect, parse_settings
 from keepsight.cli.terminal import printable, progress
 from keepsight.errors import BadInputError, KeepsightError
 
@@ -24,6 +25,7 @@ class Noise(enum.StrEnum):
     SALT_AND_PEPPER = "salt-and-pepper"
 
 
+@takes_access
 def evaluate(
     folder: Annotated[Path, Argument(help="One sequence, or a tree of them: OTB, UAV123, GOT-10k, VOT or videos.")],
     results: Annotated[Path, Option(metavar="DIR", file_okay=False, help="Where boxes, scores and plots go.")],
@@ -38,6 +40,7 @@ def evaluate(
     noise: Annotated[Noise, Option(help="What a corrupted pixel becomes.")] = Noise.UNIFORM,
     jobs: Annotated[int | None, Option(min=1, max=1024, help="Processes.", show_default="one a core")] = None,
     device: Device = "cpu",
+    **access: Any,
 ) -> None:
     """Score trackers on annotated footage, and draw the plots."""
     from keepsight_trackers.evaluation import Job, find_sequences, run_all
@@ -51,13 +54,17 @@ def evaluate(
     sequences = find_sequences(folder)
     work = [Job(sequence, config, each) for config in configs for each in corruptions for sequence in sequences]
     report = Report(results, work)
-    if not server:
+    if server:
+        with connect(server, None, device, **access) as client:
+            client.trackers()  # so that a server that lets nobody in is one refusal, not one for each sequence
+    else:
         for config in configs:
             config.fetch_weights()  # once, rather than in every process
 
+    where: dict[str, Any] = {"server": server, "access": client_options(server, **access), "device": device}
     with (
         progress("evaluating", sum(job.sequence.estimated_length for job in work)) as advance,
-        closing(run_all(work, processes=jobs, server=server, device=device, on_progress=advance)) as outcomes,
+        closing(run_all(work, processes=jobs, on_progress=advance, **where)) as outcomes,
     ):
         for job, outcome in outcomes:
             report.add(job, outcome)

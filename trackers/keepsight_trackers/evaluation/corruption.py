@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from keepsight.sources import Pixels
+from keepsight.images import Pixels
 
 
 @dataclass(frozen=True)

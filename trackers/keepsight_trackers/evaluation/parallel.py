@@ -4,12 +4,12 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from multiprocessing.sharedctypes import Synchronized
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 
@@ -38,6 +38,7 @@ def run_all(
     *,
     processes: int | None = None,
     server: str | None = None,
+    access: Mapping[str, Any] | None = None,
     device: str = "cpu",
     on_progress: Callable[[int], None] = lambda frames: None,
 ) -> Generator[tuple[Job, Run | Exception], None, None]:
@@ -52,7 +53,7 @@ def run_all(
         # Longest first, so that no core is left to finish a long one alone.
         ordered = sorted(jobs, key=lambda job: -job.sequence.estimated_length)
         with _deaf_to_ctrl_c():
-            waiting = {pool.submit(_work, job, server, device): job for job in ordered}
+            waiting = {pool.submit(_work, job, server=server, access=access, device=device): job for job in ordered}
         while waiting:
             ended, _ = wait(waiting, 0.1, FIRST_COMPLETED)
             on_progress(frames_done.value)
@@ -98,8 +99,8 @@ def _end_with(parent: BaseProcess) -> None:
     os._exit(1)
 
 
-def _work(job: Job, server: str | None, device: str) -> Run:
-    return run(job.sequence, job.config, server=server, device=device, corruption=job.corruption, on_frame=_count_frame)
+def _work(job: Job, **where: Any) -> Run:
+    return run(job.sequence, job.config, corruption=job.corruption, on_frame=_count_frame, **where)
 
 
 def _count_frame() -> None:

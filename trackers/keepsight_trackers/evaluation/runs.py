@@ -1,15 +1,16 @@
 """One pass of one tracker over one sequence, in this process or through a server."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsight.sources import Pixels
+from keepsight.images import Pixels
 from keepsight.values import Box, Observation, State
 from keepsight_trackers.evaluation.corruption import Corruption
 from keepsight_trackers.evaluation.sequence import Sequence
@@ -63,12 +64,14 @@ def run(
     config: Config,
     *,
     server: str | None = None,
+    access: Mapping[str, Any] | None = None,
     device: str = "cpu",
     corruption: Corruption | None = None,
     on_frame: Callable[[], None] = lambda: None,
 ) -> Run:
     """Start on the first frame that shows the target, and follow it unaided to the end.
 
+    `access` holds the keywords of the server's `Client`, such as its token.
     Runs in one process share a tracker, so that its weights load once: make them one at a time.
     """
     skipped, box = sequence.start
@@ -78,8 +81,9 @@ def run(
             on_frame()
             yield corruption.apply(image, sequence.name, index) if corruption else image
 
-    seen = _through_server(frames(), box, config, server) if server else _in_process(frames(), box, config, device)
-    return Run.of(seen, skipped)
+    if server:
+        return Run.of(_through_server(frames(), box, config, server, access or {}), skipped)
+    return Run.of(_in_process(frames(), box, config, device), skipped)
 
 
 def _in_process(frames: Iterator[Pixels], box: Box, config: Config, device: str) -> Iterator[Observation]:
@@ -88,11 +92,14 @@ def _in_process(frames: Iterator[Pixels], box: Box, config: Config, device: str)
     yield from map(tracker.update, frames)
 
 
-def _through_server(frames: Iterator[Pixels], box: Box, config: Config, server: str) -> Iterator[Observation]:
+def _through_server(
+    frames: Iterator[Pixels], box: Box, config: Config, server: str, access: Mapping[str, Any]
+) -> Iterator[Observation]:
     from keepsight.client import Client  # gRPC is loaded only where it is used
 
     options = config.options.model_dump(exclude_unset=True)
-    with Client(server) as client, client.session(config.name, options=options) as session:
+    # Raw frames, whatever the link, since JPEG would change the scores.
+    with Client(server, **access) as client, client.session(config.name, options=options, jpeg=False) as session:
         target = session.add_target(next(frames), box)
         yield target.first
         for result in session.stream(frames):

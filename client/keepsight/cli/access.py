@@ -1,0 +1,43 @@
+"""The options that let a command in to a guarded server."""
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from keepsight.credentials import read_tokens, split_tokens
+
+
+def client_options(
+    server: str | None,
+    *,
+    # There is no --token, since any user of the machine can read a command line.
+    token_file: Annotated[Path | None, Option(help="Holds the server's token. Or set KEEPSIGHT_TOKEN.")] = None,
+    tls: Annotated[bool, Option("--tls", help="Use TLS, and trust the public authorities.")] = False,
+    ca: Annotated[Path | None, Option(help="Use TLS, and trust the authority in this PEM file.")] = None,
+    cert: Annotated[Path | None, Option(help="Use TLS, and show this client certificate.")] = None,
+    key: Annotated[Path | None, Option(help="The certificate's key, if it is in a file of its own.")] = None,
+    insecure: Annotated[bool, Option("--insecure", help="Send the token over a network without TLS.")] = False,
+) -> dict[str, Any]:
+    """The keywords of a `Client`. A private server needs none."""
+    if not server:
+        return {}
+    return {"token": _token(token_file), "tls": tls, "ca": ca, "cert": cert, "key": key, "insecure": insecure}
+
+
+def takes_access(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the keywords of `client_options` on the command line, in place of a command's `**access`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    _, *access = inspect.signature(client_options).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *access])  # type: ignore[attr-defined]
+    return command
+
+
+def _token(file: Path | None) -> str | None:
+    if file:
+        return read_tokens(file)[0]
+    text = os.environ.get("KEEPSIGHT_TOKEN")
+    return split_tokens(text, "KEEPSIGHT_TOKEN")[0] if text else None
