@@ -69,10 +69,11 @@ class CameraTarget:
         self._selecting = True
         try:
             target = self._session.add_target(frame, selection)
+            caught_up = self._session.targets().get(target.id)
             with self._lock:
                 old, self._id, self._as_point = self._id, target.id, isinstance(selection, Point)
                 self._newest_known = max(self._newest_known, target.id)
-                self._seen, self._seen_at = target.first, time.monotonic()
+                self._seen, self._seen_at = caught_up, time.monotonic()
         finally:
             self._selecting = False
         self._remove(old)
