@@ -52,21 +52,23 @@ class Guard:
         if self._may_be_rebound(request) and not self._access.needs_token:
             raise web.HTTPForbidden(text="use this server's IP address or localhost; other names need a token or TLS")
 
+    def could_be_rebound(self, host: str) -> bool:
+        """Whether a Host header holds a name that another site could own, and point at this server."""
+        parts = _HOST.fullmatch(host.lower())
+        if parts is None:
+            return True
+        name = parts["v6"] or parts["name"]
+        # No site owns a name of one word, and containers call each other by those.
+        one_word = "." not in name and not self._on_loopback
+        return not (_address(name) or one_word or name in ("localhost", self._listening_on))
+
     def _owner(self, request: web.Request) -> str:
         tls = request.get_extra_info("ssl_object")
         return self._access.owner(request.headers.get("Authorization"), tls and tls.getpeercert(binary_form=True))
 
     def _may_be_rebound(self, request: web.Request) -> bool:
-        """Whether another site could have pointed its own DNS name here. Under TLS, the certificate would not match."""
-        if request.secure:
-            return False
-        host = _HOST.fullmatch(request.headers.get("Host", "localhost").lower())
-        if host is None:
-            return True
-        name = host["v6"] or host["name"]
-        # No site owns a name of one word, and containers call each other by those.
-        one_word = "." not in name and not self._on_loopback
-        return not (_address(name) or one_word or name in ("localhost", self._listening_on))
+        """Under TLS, the certificate would not match another site's name."""
+        return not request.secure and self.could_be_rebound(request.headers.get("Host", "localhost"))
 
 
 def _check_origin(request: web.Request) -> None:

@@ -1,6 +1,6 @@
 // The server's API. The token travels only in a header, so that no address holds it and no other page can send it.
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -11,6 +11,7 @@ const TIMEOUT_MS = 30_000;
 
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 export const setToken = (token) => sessionStorage.setItem("token", token);
+export const forgetToken = () => sessionStorage.removeItem("token");
 
 async function call(method, path, body) {
   const headers = { "Content-Type": "application/json" };

@@ -56,6 +56,7 @@ async function refreshSessions() {
 function show(view, link, text) {
   Object.assign(document.body.dataset, { view, link });
   setText("#link", text);
+  $("#sign-out").hidden = view === "sign-in" || !api.hasToken();
 }
 
 async function refreshPicture() {
@@ -97,6 +98,10 @@ $("#sign-in").addEventListener("submit", (event) => {
   api.setToken($("#token").value.trim());
   event.target.reset();
   show("loading", "down", "Connecting");
+});
+$("#sign-out").addEventListener("click", () => {
+  api.forgetToken();
+  location.reload();
 });
 addEventListener("hashchange", refreshSessions);
 addEventListener("resize", refetch);

@@ -4,6 +4,7 @@ import { $, setText, showAll } from "./dom.js";
 
 const HISTORY = 60;
 const MAX_DOTS = 6;
+const SILENT_S = 2;
 
 const whole = (number) => Math.round(number).toLocaleString("en");
 const tenths = (number) => (number < 99.95 ? number.toFixed(1) : whole(number));
@@ -16,6 +17,14 @@ const FIGURES = [
   { id: "cg_iterations", label: "CG iterations", unit: "", format: whole, total: true },
 ];
 
+/** Why a session's picture is old, if it is. `seen` keeps its count of frames, and since when that has stood. */
+function outageOf(session, seen) {
+  if (seen.frames !== String(session.frames)) Object.assign(seen, { frames: session.frames, since: performance.now() });
+  const silentS = (performance.now() - seen.since) / 1000;
+  if (!session.connected) return "Link down";
+  return session.live && silentS > SILENT_S ? `No frames for ${whole(silentS)} s` : "";
+}
+
 export function showSessions(sessions, chosen) {
   setText("#session-count", sessions.length);
   showAll($("#sessions"), "#session-row", sessions, (row, session) => {
@@ -24,8 +33,10 @@ export function showSessions(sessions, chosen) {
     setText(".tracker", session.tracker, row);
     setText(".id", session.id.slice(0, 8), row);
     const rates = `${tenths(session.fps)} fps · ${tenths(session.latency_ms)} ms`;
-    setText(".rates", session.connected ? rates : "Link down", row);
-    $(".rates", row).classList.toggle("down", !session.connected);
+    const outage = outageOf(session, row.dataset);
+    setText(".rates", outage || rates, row);
+    $(".rates", row).classList.toggle("down", Boolean(outage));
+    if (session.id === chosen) setText("#outage", outage);
     setText(".counts", `${whole(session.dropped)} dropped · ${whole(session.cg_iterations)} CG`, row);
     const dots = session.states.slice(0, MAX_DOTS).map((state) => {
       const dot = document.createElement("i");

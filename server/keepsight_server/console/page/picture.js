@@ -32,10 +32,10 @@ export function showPicture(picture) {
   view.style.setProperty("--aspect", picture.width / picture.height);
   view.dataset.frame = picture.frame;
   showAll($("#boxes"), "#box", picture.targets, (element, target) => {
-    place(element, target.box);
+    const [x, y] = place(element, target.box);
     element.dataset.state = target.state;
-    element.classList.toggle("at-top", target.box[1] < 0.06 * picture.height);
-    element.classList.toggle("at-right", target.box[0] > 0.85 * picture.width);
+    element.classList.toggle("at-top", y < 0.06 * picture.height);
+    element.classList.toggle("at-right", x > 0.85 * picture.width);
     setText("span", `${target.id} · ${target.state}`, element);
   });
 }
@@ -71,10 +71,11 @@ function endDrag() {
 
 const isClick = (event) => Math.hypot(event.clientX - drag.clientX, event.clientY - drag.clientY) < CLICK_PIXELS;
 
+const held = (x, y) => [Math.min(Math.max(x, 0), shown.width), Math.min(Math.max(y, 0), shown.height)];
+
 function inFrame({ clientX, clientY }) {
   const { left, top, width, height } = view.getBoundingClientRect();
-  const clamp = (share) => Math.min(Math.max(share, 0), 1);
-  return [clamp((clientX - left) / width) * shown.width, clamp((clientY - top) / height) * shown.height];
+  return held(((clientX - left) / width) * shown.width, ((clientY - top) / height) * shown.height);
 }
 
 function boxTo(event) {
@@ -82,8 +83,12 @@ function boxTo(event) {
   return [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];
 }
 
-function place(element, [x, y, width, height]) {
+/** Lay an element over the part of a box that is in the frame, so that its label stays in sight. Gives its corner. */
+function place(element, box) {
+  const [x, y] = held(box[0], box[1]);
+  const [right, bottom] = held(box[0] + box[2], box[1] + box[3]);
   const across = (pixels) => `${(100 * pixels) / shown.width}%`;
   const down = (pixels) => `${(100 * pixels) / shown.height}%`;
-  Object.assign(element.style, { left: across(x), top: down(y), width: across(width), height: down(height) });
+  Object.assign(element.style, { left: across(x), top: down(y), width: across(right - x), height: down(bottom - y) });
+  return [x, y];
 }
