@@ -117,7 +117,8 @@ class SoloRunner(Runner):
 
     @torch.inference_mode()
     def write(self, row: _OwnRow, fields: Mapping[str, NDArray[Any]]) -> None:
-        row.update({name: torch.from_numpy(field)[None].clone() for name, field in fields.items()})
+        with one_thread():
+            row.update({name: torch.from_numpy(field)[None].clone() for name, field in fields.items()})
 
     @torch.inference_mode()
     def run(self, stage: Stage, views: Sequence[View[T]], prepare: Prepare[T] = no_inputs) -> NDArray[Any]:

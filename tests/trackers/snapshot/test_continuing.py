@@ -6,6 +6,9 @@ import lzma
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 from keepsight import KeepsightError, State
 from keepsight.sources import open_source
@@ -85,6 +88,25 @@ def test_numbers_and_notes_come_back_and_the_saved_targets_go_on():
         seen = engine.locate([(track, frame) for track in (*tracks.values(), *copies.values())])
         assert seen[:2] == seen[2:]
     assert snapshot.read(snapshot.save(engine, config, {})).restore(engine) == {}
+
+
+ARRAYS = hnp.arrays(st.sampled_from(["?", "u1", "i8", "f2", "f4", "c16"]), hnp.array_shapes(min_dims=0, min_side=0))
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.complex_numbers() | st.text() | ARRAYS,
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.integers() | st.text(), inner),
+    max_leaves=6,
+)
+
+
+@given(VALUES)
+def test_any_value_that_a_track_may_hold_comes_back_and_stays_shared(value):
+    engine, config = Engine(), configure("kcf")
+    track, shared = engine.start(config, STORY[0], BOX), [value, State.LOST, np.float32(0.1)]
+    track.first = (shared, shared)
+    one, other = moved(engine, config, track, engine).first
+    assert one is other
+    with np.printoptions(floatmode="unique"):
+        assert repr(one) == repr(shared)
 
 
 def test_the_library_saves_and_loads_on_real_footage(shared):

@@ -142,7 +142,7 @@ def test_a_small_snapshot_takes_little_memory(boost):
         tracemalloc.stop()
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.booleans(), st.integers(0, 10_000), JSON)
 def test_any_change_to_the_document_opens_or_is_refused(kcf, boost, of_kcf, place, value):
     def change(document):

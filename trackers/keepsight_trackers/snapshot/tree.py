@@ -17,7 +17,8 @@ from keepsight_trackers.stages import Row, Runner
 Node = Any
 """A JSON value. One that is not a scalar is an object with a `type`."""
 
-_DTYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bhiqBHIQefdFD"}
+_DTYPE_NAMES = [np.dtype(code).name for code in "?bhiqBHIQefdFD"]
+_DTYPES = {name: np.dtype(name).newbyteorder("<") for name in _DTYPE_NAMES}
 _NOT_STATE = (Algorithm, Runner, Row, Frame)
 
 
@@ -31,7 +32,7 @@ class Writer:
 
     def write(self, value: object, path: str = "track") -> Node:
         """The node of a value. Raises `TypeError`, with the path, for what a track must not hold."""
-        if isinstance(value, None | int | float | str | tuple | enum.Enum | np.generic | Algorithm):
+        if isinstance(value, None | int | float | complex | str | tuple | enum.Enum | np.generic | Algorithm):
             return self._node(value, path)
         if id(value) in self._written:
             return {"type": "same", "as": self._written[id(value)][0]}
@@ -46,6 +47,8 @@ class Writer:
                 return self._array(np.asarray(value), "array" if isinstance(value, np.ndarray) else "scalar")
             case None | int() | float() | str():
                 return value
+            case complex():
+                return {"type": "complex", "real": value.real, "imag": value.imag}
             case np.random.Generator():
                 return {"type": "generator", "state": value.bit_generator.state}
             case Row():
@@ -90,6 +93,8 @@ class Reader:
                 return _class(node["class"]).__members__[node["name"]]
             case "array" | "scalar":
                 return self._array(node) if node["type"] == "array" else self._array(node)[()]
+            case "complex":
+                return complex(node["real"], node["imag"])
             case "generator":
                 bits = np.random.PCG64(0)
                 bits.state = node["state"]
