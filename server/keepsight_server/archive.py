@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from keepsight.errors import KeepsightError, NotFoundError, UnavailableError
+from keepsight_server import metrics
 from keepsight_server.session import Identity, Session
 from keepsight_server.store import Store, Stored
 
@@ -63,9 +64,13 @@ class Archive:
                 if last_word and session.resumable:
                     await session.hand_over(keep, last_word)
                 elif not session.connected:
-                    await keep(await session.save())
+                    # If the client came back meanwhile, the save would pass for the end of its new stream.
+                    generation = session.generation
+                    if (stored := await session.save()).sequence == generation:
+                        await keep(stored)
             except KeepsightError as error:
                 if not session.ended:
+                    metrics.STORE_OPERATIONS.labels("save", "failed").inc()
                     log.warning("the session was not saved: %s", error, extra={"session": session.id})
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

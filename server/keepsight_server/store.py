@@ -14,8 +14,6 @@ from keepsight_server import metrics
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 512 << 20
-"""The longest value that Valkey and Redis take by default."""
 CONNECT_S, SILENCE_S, OPERATION_S = 1.0, 2.0, 5.0
 """The longest waits: for a connection, for any one write or read, and for a whole operation."""
 PING_S = 1.0
@@ -82,12 +80,6 @@ class Store:
 
     async def save(self, owner: str, session: str, stored: Stored) -> bool:
         """Keep this unless the store has a later one, or the session was forgotten. Returns whether it was kept."""
-        if len(stored.snapshot) > MAX_BYTES:
-            log.warning(
-                "a snapshot of %d bytes is too large to store", len(stored.snapshot), extra={"session": session}
-            )
-            metrics.STORE_OPERATIONS.labels("save", "failed").inc()
-            return False
         kept = await self._operate("save", self._put(owner, session, stored))
         if kept:
             metrics.SNAPSHOT_BYTES.inc(len(stored.snapshot))

@@ -3,13 +3,16 @@ import logging
 import random
 import signal
 import sys
+from types import SimpleNamespace
 
 import pytest
 import valkey
 from prometheus_client import REGISTRY
 
-from keepsight.errors import BadInputError
+from keepsight.errors import BadInputError, CapacityError, NotFoundError, UnavailableError
 from keepsight_server import store as store_module
+from keepsight_server.archive import Archive
+from keepsight_server.session import Identity
 from keepsight_server.store import Store, Stored
 from tests.cluster.programs import Valkey
 
@@ -89,6 +92,37 @@ def test_everything_expires(server):
     use(server.address, story, ttl_s=0.1)
     with valkey.from_url(server.address) as client:
         assert client.keys() == []
+
+
+async def after_a_break(store, save):
+    """An archive that has finished with a session whose first stream broke, and which saves as `save` does."""
+    archive, identity = Archive(store), Identity("me", "camera")
+    archive.save_soon(
+        SimpleNamespace(identity=identity, id=identity.id, generation=1, connected=False, ended=False, save=save)
+    )
+    await archive.hand_over([], UnavailableError())
+    return archive, identity
+
+
+def test_a_save_that_the_client_overtook_is_not_taken_for_the_end_of_its_next_stream(server):
+    async def story(store):
+        archive, identity = await after_a_break(store, lambda: asyncio.sleep(0, at(1)))
+        assert await archive.load(identity, 1) == at(1)
+        await after_a_break(store, lambda: asyncio.sleep(0, at(2)))
+        with pytest.raises(NotFoundError):
+            await archive.load(identity, 2)
+
+    use(server.address, story)
+
+
+def test_a_session_too_large_to_save_counts_as_a_failed_save(server, caplog):
+    async def refuse():
+        raise CapacityError("too large")
+
+    before = failures()
+    use(server.address, lambda store: after_a_break(store, refuse))
+    assert failures() == before + 1
+    assert "not saved: too large" in caplog.text
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
