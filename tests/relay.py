@@ -2,14 +2,15 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from keepsight_server.settings import split_address
 
 
 class Relay:
-    def __init__(self, target):
-        self.target = target
+    def __init__(self, target, bytes_per_s=None):
+        self.target, self._bytes_per_s = target, bytes_per_s
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._lock = threading.Lock()
@@ -75,6 +76,8 @@ class Relay:
     def _carry(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 18):
+                if self._bytes_per_s:
+                    time.sleep(len(data) / self._bytes_per_s)
                 if source not in self._unheard:
                     sink.sendall(data)
         if source not in self._unheard:

@@ -1,87 +1,31 @@
 """The asyncio SDK. It mirrors `keepsight.client`, whose methods carry the full descriptions."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
 from keepsight import wire
-from keepsight.calls import (
-    MIN_OVERLAP,
-    Call,
-    frame_call,
-    match_detections,
-    opening,
-    remove_call,
-    start_call,
-    targets_call,
-)
-from keepsight.connection import (
-    CALL_TIMEOUT_S,
-    CHANNEL_OPTIONS,
-    CLOSE_TIMEOUT_S,
-    DEFAULT_ADDRESS,
-    RECONNECT_S,
-    Route,
-    explain,
-    explained,
-    sends_jpeg,
-)
-from keepsight.credentials import File
+from keepsight.base import BaseClient, BaseSession
+from keepsight.calls import Call, frame_call, remove_call, start_call, targets_call
+from keepsight.connection import CALL_TIMEOUT_S, CLOSE_TIMEOUT_S, explain, explained
+from keepsight.detections import KEEP_OVERLAP, MIN_OVERLAP, detections_call
 from keepsight.errors import SessionEndedError, UnavailableError
-from keepsight.exchange import Answer, Exchange, SessionFacts
+from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.pipeline import Pipeline, check_frames
 from keepsight.records import Result, Selection, SessionInfo, StartFrame, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
-from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight.values import Observation
-
-if TYPE_CHECKING:
-    from keepsight.v1.tracking_pb2_grpc import TrackingServiceAsyncStub
 
 T = TypeVar("T")
 
 
-class AsyncClient:
+class AsyncClient(BaseClient["AsyncSession"]):
     """A connection to a server, for any number of sessions. Create it inside the event loop that uses it."""
 
-    def __init__(
-        self,
-        address: str = DEFAULT_ADDRESS,
-        *,
-        token: str | None = None,
-        tls: bool = False,
-        ca: File | None = None,
-        cert: File | None = None,
-        key: File | None = None,
-        insecure: bool = False,
-        reconnect_s: float = RECONNECT_S,
-    ) -> None:
-        self.address = address
-        self._route = route = Route(address, token, tls, ca, cert, key, insecure)
-        self._reconnect_s = reconnect_s
-        self._channel = (
-            grpc.aio.secure_channel(address, route.credentials(), CHANNEL_OPTIONS)
-            if route.encrypted
-            else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
-        )
-        self._stub = cast("TrackingServiceAsyncStub", TrackingServiceStub(self._channel))
-        self._sessions: set[AsyncSession] = set()
-
-    def session(
-        self,
-        tracker: str | None = None,
-        *,
-        options: Mapping[str, object] | None = None,
-        live: bool = False,
-        jpeg: bool | None = None,
-        **more_options: object,
-    ) -> "AsyncSession":
-        """A session for one camera, opened by `async with` or by `await`."""
-        request = opening(tracker, {**(options or {}), **more_options}, live)
-        return AsyncSession(self, Exchange(request, jpeg=sends_jpeg(self.address, jpeg), reconnect_s=self._reconnect_s))
+    _grpc = grpc.aio
 
     async def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
@@ -113,13 +57,16 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    def _new_session(self, exchange: Exchange) -> "AsyncSession":
+        return AsyncSession(self, exchange)
+
     async def _ask(self, method: Any, request: object, session_id: str | None = None) -> Any:
         with explained(self.address):
             return await method(request, timeout=CALL_TIMEOUT_S, metadata=self._route.metadata(session_id))
 
 
-class AsyncSession(SessionFacts):
-    """One camera and its targets. Any task may call any method, also while `stream` runs."""
+class AsyncSession(BaseSession):
+    """One camera and its targets, opened by `async with` or `await`. Any task may call any method at any time."""
 
     def __init__(self, client: AsyncClient, exchange: Exchange) -> None:
         self._client = client
@@ -149,10 +96,11 @@ class AsyncSession(SessionFacts):
         capture_time_us: int | None = None,
         *,
         min_overlap: float = MIN_OVERLAP,
+        keep_overlap: float = KEEP_OVERLAP,
     ) -> list[Target]:
-        """Re-select the target that each of a detector's boxes overlaps, or else start one. Gives each box's target."""
-        selections = match_detections(self._exchange, frame, boxes, min_overlap)
-        return await self._call(start_call(self._exchange, frame, selections, capture_time_us)) if selections else []
+        """Start a target on each of a detector's boxes, or correct the one that it overlaps."""
+        call = detections_call(self._exchange, frame, boxes, capture_time_us, min_overlap, keep_overlap)
+        return await self._call(call)
 
     async def targets(self) -> dict[int, Observation]:
         """Each target's latest observation, those added in the console included."""

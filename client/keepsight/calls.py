@@ -2,20 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Generic, NamedTuple, TypeVar
 
 from keepsight import wire
 from keepsight.encoding import write_image
-from keepsight.errors import BadBoxError, BadFrameError, BadInputError, CapacityError, KeepsightError, NotFoundError
+from keepsight.errors import BadBoxError, BadFrameError, CapacityError, KeepsightError, NotFoundError
 from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.records import Past, Result, Selection, StartFrame, Target
 from keepsight.v1 import tracking_pb2 as pb
-from keepsight.values import Box, Observation, selection_of
+from keepsight.values import Observation, selection_of
 
 T = TypeVar("T")
-
-MIN_OVERLAP = 0.3
 
 
 class Call(NamedTuple, Generic[T]):
@@ -59,30 +58,10 @@ def start_call(
     elif isinstance(frame, Past):
         request.start.past_capture_time_us = _microseconds(frame.capture_time_us)
     else:
-        _write_frame(request.start.frame, frame, capture_time_us, jpeg=exchange.jpeg)
+        _write_frame(request.start.frame, frame, capture_time_us, jpeg=exchange.compression.jpeg)
     return Call(
         request, lambda response: [*map(Target._make, wire.read_observations(response.started.targets).items())]
     )
-
-
-def match_detections(
-    exchange: Exchange, frame: StartFrame, boxes: Iterable[Iterable[float]], min_overlap: float
-) -> list[tuple[int | None, Box]]:
-    """Each box with the target that it corrects, if any. The pairs that overlap most are made first."""
-    if not 0 < min_overlap <= 1:
-        raise BadInputError(f"min_overlap must be above 0 and at most 1; got {min_overlap!r}")
-    detections = [Box.of(box) for box in boxes]
-    with exchange.lock:
-        known = wire.read_observations(exchange.recall.latest.values())
-    then = frame.targets if isinstance(frame, Result) else {}
-    places = {target: then.get(target, seen).box for target, seen in known.items()}
-    pairs = ((box.overlap(at), index, target) for index, box in enumerate(detections) for target, at in places.items())
-    matched: dict[int, int] = {}
-    for _, index, target in sorted((pair for pair in pairs if pair[0] >= min_overlap), key=lambda pair: -pair[0]):
-        if index not in matched and target in places:
-            matched[index] = target
-            del places[target]
-    return [(matched.get(index), box) for index, box in enumerate(detections)]
 
 
 def remove_call(target: Target | int) -> Call[None]:
@@ -101,7 +80,7 @@ def frame_call(exchange: Exchange, frame_id: int, image: Image, capture_time_us:
     given_ns = time.perf_counter_ns()
     request = pb.TrackRequest()
     request.frame.id = frame_id
-    _write_frame(request.frame, image, capture_time_us, jpeg=exchange.jpeg)
+    _write_frame(request.frame, image, capture_time_us, jpeg=exchange.compression.jpeg)
 
     def read(response: pb.TrackResponse) -> Result:
         result = response.result
@@ -138,6 +117,6 @@ def _microseconds(time_us: float) -> int:
 
 def _id_of(target: Target | int) -> int:
     target_id = target.id if isinstance(target, Target) else target
-    if not 0 < target_id < 1 << 32:
-        raise NotFoundError(f"the session has no target {target_id}")
+    if not isinstance(target_id, Integral) or not 0 < target_id < 1 << 32:
+        raise NotFoundError(f"the session has no target {target_id!r}")
     return target_id

@@ -1,89 +1,33 @@
-"""The blocking SDK. `keepsight.aio` mirrors it, and both leave their logic to `exchange` and `pipeline`."""
+"""The blocking SDK. `keepsight.aio` mirrors it, and both only wait: their logic is in other modules."""
 
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
 import grpc
 
 from keepsight import wire
-from keepsight.calls import (
-    MIN_OVERLAP,
-    Call,
-    frame_call,
-    match_detections,
-    opening,
-    remove_call,
-    start_call,
-    targets_call,
-)
-from keepsight.connection import (
-    CALL_TIMEOUT_S,
-    CHANNEL_OPTIONS,
-    CLOSE_TIMEOUT_S,
-    DEFAULT_ADDRESS,
-    RECONNECT_S,
-    Route,
-    explain,
-    explained,
-    sends_jpeg,
-)
-from keepsight.credentials import File
+from keepsight.base import BaseClient, BaseSession
+from keepsight.calls import Call, frame_call, remove_call, start_call, targets_call
+from keepsight.connection import CALL_TIMEOUT_S, CLOSE_TIMEOUT_S, explain, explained
+from keepsight.detections import KEEP_OVERLAP, MIN_OVERLAP, detections_call
 from keepsight.errors import SessionEndedError, UnavailableError
-from keepsight.exchange import Answer, Exchange, SessionFacts
+from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.pipeline import Pipeline, check_frames
 from keepsight.records import Result, Selection, SessionInfo, StartFrame, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
-from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight.values import Observation
 
 T = TypeVar("T")
 
 
-class Client:
+class Client(BaseClient["Session"]):
     """A connection to a server, for any number of sessions and threads."""
 
-    def __init__(
-        self,
-        address: str = DEFAULT_ADDRESS,
-        *,
-        token: str | None = None,
-        tls: bool = False,
-        ca: File | None = None,
-        cert: File | None = None,
-        key: File | None = None,
-        insecure: bool = False,
-        reconnect_s: float = RECONNECT_S,
-    ) -> None:
-        self.address = address
-        self._route = route = Route(address, token, tls, ca, cert, key, insecure)
-        self._reconnect_s = reconnect_s
-        self._channel = (
-            grpc.secure_channel(address, route.credentials(), CHANNEL_OPTIONS)
-            if route.encrypted
-            else grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        )
-        self._stub = TrackingServiceStub(self._channel)
-        self._sessions: set[Session] = set()
-
-    def session(
-        self,
-        tracker: str | None = None,
-        *,
-        options: Mapping[str, object] | None = None,
-        live: bool = False,
-        jpeg: bool | None = None,
-        **more_options: object,
-    ) -> "Session":
-        """Open a session for one camera. If it is `live`, the newest frame wins; otherwise every frame is tracked.
-
-        `jpeg` says whether arrays are compressed on the way. By default they are only over a network.
-        """
-        request = opening(tracker, {**(options or {}), **more_options}, live)
-        return Session(self, Exchange(request, jpeg=sends_jpeg(self.address, jpeg), reconnect_s=self._reconnect_s))
+    _grpc = grpc
 
     def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
@@ -116,12 +60,15 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _new_session(self, exchange: Exchange) -> "Session":
+        return Session(self, exchange)
+
     def _ask(self, method: Any, request: object, session_id: str | None = None) -> Any:
         with explained(self.address):
             return method(request, timeout=CALL_TIMEOUT_S, metadata=self._route.metadata(session_id))
 
 
-class Session(SessionFacts):
+class Session(BaseSession):
     """One camera and its targets. Any thread may call any method, also while `stream` runs."""
 
     def __init__(self, client: Client, exchange: Exchange) -> None:
@@ -167,10 +114,14 @@ class Session(SessionFacts):
         capture_time_us: int | None = None,
         *,
         min_overlap: float = MIN_OVERLAP,
+        keep_overlap: float = KEEP_OVERLAP,
     ) -> list[Target]:
-        """Re-select the target that each of a detector's boxes overlaps, or else start one. Gives each box's target."""
-        selections = match_detections(self._exchange, frame, boxes, min_overlap)
-        return self._call(start_call(self._exchange, frame, selections, capture_time_us)) if selections else []
+        """Start a target on each of a detector's boxes, or correct the one that it overlaps. Gives each box's target.
+
+        A target that is TRACKING, and overlaps its box by `keep_overlap`, is left with all that it has learned.
+        """
+        call = detections_call(self._exchange, frame, boxes, capture_time_us, min_overlap, keep_overlap)
+        return self._call(call)
 
     def targets(self) -> dict[int, Observation]:
         """Each target's latest observation, those added in the console included."""

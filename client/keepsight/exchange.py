@@ -11,8 +11,10 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 
 from keepsight import wire
+from keepsight.compression import Compression
 from keepsight.errors import CapacityError, KeepsightError, NotFoundError, SessionEndedError, UnavailableError
 from keepsight.recall import Recall, frame_of
 from keepsight.records import Recovery
@@ -35,12 +37,18 @@ _RECOVERIES = {
 }
 
 
+@dataclass(slots=True)
+class _Pending:
+    request: pb.TrackRequest
+    on_answer: Callable[[Answer], None]
+    sent_at: float = 0.0
+
+
 class Exchange:
     """Matches responses to requests, and has each request carried out once, however often the stream breaks."""
 
-    def __init__(self, opening: pb.OpenSession, *, jpeg: bool, reconnect_s: float) -> None:
-        self.jpeg = jpeg
-        """Whether arrays travel as JPEG."""
+    def __init__(self, opening: pb.OpenSession, compression: Compression, reconnect_s: float) -> None:
+        self.compression = compression
         self.lock = threading.RLock()
         """Held while any `on_answer` runs."""
         self.frame_ids = itertools.count(1)
@@ -62,7 +70,7 @@ class Exchange:
         self._flowing = self._new_decoder = False
         self._request_ids = itertools.count(1)
         self._acknowledged_id = 0
-        self._waiting: deque[tuple[pb.TrackRequest, Callable[[Answer], None]]] = deque()
+        self._waiting: deque[_Pending] = deque()
         self._restarts: deque[list[int]] = deque()
         self._fruitless_restarts = 0
         self._broke_at: float | None = None
@@ -86,9 +94,9 @@ class Exchange:
                 on_answer(copy(self._ended))  # one error, raised again and again, would keep every caller's frame
                 return
             request.request_id = next(self._request_ids)
-            self._waiting.append((request, on_answer))
+            self._waiting.append(pending := _Pending(request, on_answer))
             if self._flowing:
-                self._transmit(request)
+                self._transmit(pending)
 
     def keep_alive(self) -> None:
         """Nothing was sent for `keep_alive_s`. A `stream` whose camera is rebooting must not expire."""
@@ -113,8 +121,8 @@ class Exchange:
             # What the server had already done is answered first, so that only the rest is sent again.
             if self._opened and self._write and not self._flowing:
                 self._flowing = self._acknowledged_id >= self._opened.last_request_id
-                for request, _ in self._waiting if self._flowing else ():
-                    self._transmit(request)
+                for pending in self._waiting if self._flowing else ():
+                    self._transmit(pending)
 
     def broke(self, error: KeepsightError) -> float | None:
         """The stream has ended. Gives the seconds to wait before the next, or None if the session has ended too."""
@@ -157,7 +165,7 @@ class Exchange:
             self._hang_up()
             self._greet(copy(self._ended))
             while self._waiting:
-                self._waiting.popleft()[1](copy(self._ended))
+                self._waiting.popleft().on_answer(copy(self._ended))
 
     def _take_opened(self, response: pb.TrackResponse) -> None:
         self._opened = opened = response.opened
@@ -205,14 +213,17 @@ class Exchange:
         """Responses keep their order, so any earlier request was a dropped frame."""
         self._acknowledged_id = response.request_id
         self._broke_at, self._fruitless_restarts = None, 0
-        while self._waiting and self._waiting[0][0].request_id <= response.request_id:
-            request, on_answer = self._waiting.popleft()
-            answer = response if request.request_id == response.request_id else None
-            self.recall.note(request, answer)
-            on_answer(answer)
+        while self._waiting and self._waiting[0].request.request_id <= response.request_id:
+            pending = self._waiting.popleft()
+            answer = response if pending.request.request_id == response.request_id else None
+            if answer and answer.HasField("result") and pending.request.frame.HasField("raw"):
+                self.compression.note(answer.result, time.monotonic() - pending.sent_at)
+            self.recall.note(pending.request, answer)
+            pending.on_answer(answer)
 
-    def _transmit(self, request: pb.TrackRequest) -> None:
+    def _transmit(self, pending: _Pending) -> None:
         assert self._write is not None
+        request, pending.sent_at = pending.request, time.monotonic()
         request.acknowledged_id = self._acknowledged_id
         if self._new_decoder and frame_of(request).HasField("video"):
             request, self._new_decoder = self.recall.primed(request), False
@@ -227,34 +238,3 @@ class Exchange:
         if on_open := self.on_open:
             self.on_open = None
             on_open(answer)
-
-
-class SessionFacts:
-    """What can be read of either kind of session without asking the server."""
-
-    _exchange: Exchange
-
-    @property
-    def id(self) -> str:
-        """The session's id, which stays the same on every server that it moves to."""
-        return self._exchange.id
-
-    @property
-    def tracker(self) -> str:
-        """The tracker's name."""
-        return self._exchange.opening.tracker
-
-    @property
-    def live(self) -> bool:
-        """Whether the newest frame wins."""
-        return self._exchange.opening.live
-
-    @property
-    def console_url(self) -> str:
-        """The console of the session's server, at the address to which that is bound."""
-        return self._exchange.console_url
-
-    @property
-    def recoveries(self) -> Counter[Recovery]:
-        """How many breaks in its stream the session has come through, in each way."""
-        return self._exchange.recoveries.copy()

@@ -41,7 +41,7 @@ class Recall:
         """Take in a request and its response, or None if it was dropped. They must come in order."""
         frame = frame_of(request)
         if frame.HasField("video"):
-            self._packets = self._leading_to(frame.video)
+            self._packets = self._leading_to(request)
         if response is None:
             return
         match response.WhichOneof("outcome"):
@@ -49,7 +49,7 @@ class Recall:
                 if not response.result.no_picture:
                     self._newest = _Moment(frame, self._packets)
                 self._see_all(response.result.targets)
-            case "started" if request.start.HasField("frame"):
+            case "started" if not response.started.caught_up:
                 moment = _Moment(frame, self._packets)
                 self._newest = self._newest or moment
                 self._see(response.started.targets, moment)
@@ -83,13 +83,14 @@ class Recall:
         """A copy of the next request with video, for a new decoder: its packets go back to the last key frame."""
         primed = pb.TrackRequest()
         primed.CopyFrom(request)
-        video = frame_of(primed).video
-        video.packets[:] = self._leading_to(video)
+        frame_of(primed).video.packets[:] = self._leading_to(request)
         return primed
 
-    def _leading_to(self, video: pb.Video) -> list[bytes]:
+    def _leading_to(self, request: pb.TrackRequest) -> list[bytes]:
+        video = frame_of(request).video
         newer = list(video.packets)
-        if len(newer) == 1 and newer[0] in self._packets:  # given again, to start a target on
+        # A packet may be both tracked and started on. A still scene also repeats packets, but never twice running.
+        if len(newer) == 1 and newer[0] in (self._packets if request.HasField("start") else self._packets[-1:]):
             return self._packets
         packets = from_last_key(video.codec, self._packets, newer)
         if packets is None:

@@ -12,6 +12,7 @@ import grpc
 import pytest
 
 from keepsight import AsyncClient, Client, Recovery, SessionEndedError, UnavailableError
+from keepsight.compression import Compression
 from keepsight.exchange import MAX_FRUITLESS_RESTARTS, Exchange
 from keepsight.v1 import tracking_pb2 as pb
 from tests.relay import Relay
@@ -101,7 +102,9 @@ def test_live_video_loses_no_packet_and_no_count_however_the_link_breaks(server,
 
 def test_only_the_secret_resumes_a_session_and_only_a_newer_stream_takes_it(server):
     def opening(secret, generation, resume=0):
-        return pb.TrackRequest(open=pb.OpenSession(secret=secret, generation=generation, resume_generation=resume))
+        return pb.TrackRequest(
+            open={"tracker": "kcf", "secret": secret, "generation": generation, "resume_generation": resume}
+        )
 
     def refusal(*request):
         with raw_stream(server.address, opening(*request)) as (_, responses), pytest.raises(grpc.RpcError) as failure:
@@ -146,7 +149,7 @@ def test_the_sdk_gives_up_on_a_link_that_stays_down(server):
 
 
 def test_a_frame_that_kills_every_worker_is_not_sent_for_ever():
-    exchange, answers, sent = Exchange(pb.OpenSession(), jpeg=False, reconnect_s=1e9), [], []
+    exchange, answers, sent = Exchange(pb.OpenSession(), Compression(jpeg=False), reconnect_s=1e9), [], []
     exchange.send(pb.TrackRequest(frame={"encoded": b"deadly"}), answers.append)
     while exchange.begin(sent.append):
         exchange.receive(pb.TrackResponse(opened=pb.OpenedSession(origin=pb.ORIGIN_NEW)))

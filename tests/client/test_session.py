@@ -20,8 +20,10 @@ from keepsight import (
     State,
     UnavailableError,
 )
+from keepsight.compression import PATIENCE
 from keepsight.connection import sends_jpeg
 from keepsight.encoding import JPEG_QUALITY
+from tests.relay import Relay
 from tests.serving import BOX, FRAMES, encode, eventually, expected
 
 OTHER = BOX.moved(150, -40)
@@ -112,6 +114,7 @@ def test_refusals_name_the_cause_and_change_nothing(session):
         (BadBoxError, "outside", lambda: session.reselect(target, frame, (900, 0, 5, 5))),
         (NotFoundError, "no target 7", lambda: session.reselect(7, frame, BOX)),
         (NotFoundError, "no target 7", lambda: session.remove_target(7)),
+        (NotFoundError, "no target '1'", lambda: session.remove_target("1")),
         (NotFoundError, "no target -1", lambda: session.remove_target(-1)),
     ]
     for (kind, cause, attempt), frame_after, seen in zip(refusals, FRAMES[1:], expected(), strict=False):
@@ -125,8 +128,22 @@ def test_a_bad_tracker_or_option_is_refused_by_name(client):
         client.session("csrt")
     with pytest.raises(BadOptionError, match="recover must be true or false"):
         client.session("eco-hc", recover="größer")
+    with pytest.raises(BadOptionError, match="has no option '🎥🎥"):
+        client.session("eco-hc", options={"🎥" * 256: 1})
     with pytest.raises(BadOptionError, match="at most 256 characters"):
         client.session("eco-hc", recover="größer" * 10_000)
+
+
+def test_a_change_of_resolution_gives_the_librarys_track(session):
+    frames, tracker = (
+        [FRAMES[1], *(cv2.resize(frame, (960, 540)) for frame in FRAMES[2:4])],
+        keepsight_trackers.create("eco-hc"),
+    )
+    tracker.init(FRAMES[0], BOX)
+    session.add_target(FRAMES[0], BOX)
+    results = list(session.stream(frames))
+    assert [result.targets[1] for result in results] == [tracker.update(frame) for frame in frames]
+    assert [result.size for result in results] == [(640, 360), (960, 540), (960, 540)]
 
 
 def test_raw_4k_is_admitted(session):
@@ -184,7 +201,7 @@ assert "torch" not in sys.modules
 
 
 def test_retrying_an_ended_session_keeps_no_frames(client):
-    session = client.session()
+    session = client.session("kcf")
     client.delete_session(session.id)
     eventually(lambda: not client._sessions)
     frame = FRAMES[0].copy()
@@ -223,6 +240,21 @@ def test_arrays_can_travel_as_jpeg(client):
             session.update(FRAMES[0][:0])
         return [result.targets[1] for result in (session.update(second), *session.stream(rest))]
 
-    compressed = track(client.session(jpeg=True), *frames)
-    assert compressed == track(client.session(), *files)
-    assert compressed != track(client.session(), *frames)
+    compressed = track(client.session("kcf", jpeg=True), *frames)
+    assert compressed == track(client.session("kcf"), *files)
+    assert compressed != track(client.session("kcf"), *frames)
+
+
+@pytest.mark.parametrize(("live", "jpeg", "turns"), [(True, None, True), (True, False, False), (False, None, False)])
+def test_only_a_live_session_that_was_not_told_turns_to_jpeg_on_a_slow_tunnel(server, live, jpeg, turns):
+    first, *frames = [frame[:180, :320] for frame in FRAMES[: PATIENCE + 2]]
+    with (
+        Relay(server.address, bytes_per_s=2e6) as tunnel,
+        Client(tunnel.address) as client,
+        Client(server.address) as near,
+    ):
+        sessions = client.session("kcf", live=live, jpeg=jpeg), near.session("kcf", jpeg=False)
+        for session in sessions:
+            session.add_target(first, (100, 60, 60, 60))
+        tunnelled, lossless = ([session.update(frame).targets for frame in frames] for session in sessions)
+    assert [a == b for a, b in zip(tunnelled, lossless, strict=True)] == [True] * PATIENCE + [not turns]

@@ -141,7 +141,7 @@ def test_trackers_are_told_of_the_time_that_dropped_frames_took(server):
 
 @pytest.mark.parametrize("live", [False, True])
 def test_targets_can_change_during_a_stream_and_the_session_outlasts_it(server, live):
-    with Client(server.address) as client, client.session(live=live) as session:
+    with Client(server.address) as client, client.session("kcf", live=live) as session:
         for result in session.stream(back_and_forth()):
             if result.targets:
                 break
@@ -165,7 +165,7 @@ def test_the_async_client_mirrors_the_other_calls(server):
             assert "eco-hc" in [tracker.name for tracker in await client.trackers()]
             with pytest.raises(BadOptionError):
                 await client.session("nothing")
-            session = await client.session()
+            session = await client.session("kcf")
             assert session.id in [each.id for each in await client.sessions()]
             await client.delete_session(session.id)
             with pytest.raises(NotFoundError):
