@@ -104,9 +104,9 @@ def sends_jpeg(address: str, jpeg: bool | None) -> bool:
 def explain(failure: grpc.RpcError, address: str) -> KeepsightError:
     """The exception that stands for a failed call."""
     call: Any = failure  # the sync and async failures have the same methods but no common type
-    reason: Any = dict(tuple(call.trailing_metadata() or ())).get(wire.REASON_KEY)
-    if reason in pb.ErrorReason.DESCRIPTOR.values_by_name:
-        return wire.read_error(pb.Error(reason=reason, message=call.details()))
+    trailers: dict[str, Any] = dict(tuple(call.trailing_metadata() or ()))
+    if (reason := trailers.get(wire.REASON_KEY, "")) in pb.ErrorReason.DESCRIPTOR.values_by_name:
+        return wire.read_error(pb.Error(reason=reason, message=trailers[wire.MESSAGE_KEY].decode()))
     if call.code() in _NO_ANSWER:
         advice = "is `keepsight serve` running there, with the TLS and certificates that this client expects?"
         return UnavailableError(f"no answer from {address}; {advice} ({call.details()})")

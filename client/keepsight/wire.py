@@ -15,9 +15,11 @@ from keepsight.values import Box, Observation, Point, State, Velocity
 MAX_FRAME_BYTES = 128 << 20
 """Admits raw 8K with four channels."""
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + (1 << 20)
-MAX_ERROR_CHARS = 600
+MAX_ERROR_BYTES = 1200
 """A refusal may quote the client's text, and a status must fit in gRPC's metadata."""
 REASON_KEY = "keepsight-reason"
+MESSAGE_KEY = "keepsight-message-bin"
+"""A proxy may reset a stream that was refused. gRPC then loses the status, but not the trailing metadata."""
 SESSION_KEY = "x-session-id"
 
 REFUSALS: dict[type[KeepsightError], tuple[pb.ErrorReason.ValueType, grpc.StatusCode]] = {
@@ -110,8 +112,8 @@ def read_observations(messages: Iterable[pb.Observation]) -> dict[int, Observati
 
 def write_error(error: KeepsightError) -> pb.Error:
     """A refusal, without the middle of its message if that is long."""
-    text, half = str(error), MAX_ERROR_CHARS // 2
-    message = text if len(text) <= MAX_ERROR_CHARS else f"{text[:half]}...{text[-half:]}"
+    data, half = str(error).encode(errors="replace"), MAX_ERROR_BYTES // 2
+    message = (data if len(data) <= MAX_ERROR_BYTES else data[:half] + b"..." + data[-half:]).decode(errors="ignore")
     return pb.Error(reason=REFUSALS[kind_of(error)][0], message=message)
 
 

@@ -3,13 +3,16 @@
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from pydantic import BaseModel, ValidationError
 
-from keepsight.errors import BadFrameError, BadInputError
+from keepsight.errors import BadFrameError, BadInputError, CapacityError
 from keepsight.thermal import Levels
 from keepsight.values import Box
 from keepsight_server.camera import Camera, Sight
+from keepsight_server.limits import MAX_SNAPSHOT_BYTES
+from keepsight_server.memory import Memory
 from keepsight_server.messages import Footage, Look, Outcome, Restore, Save, Start, Started
 from keepsight_trackers import Config, snapshot
 from keepsight_trackers.engine import Engine
@@ -38,22 +41,22 @@ class _Notes(BaseModel, allow_inf_nan=False):
     levels: Levels | None
 
 
-def do(engine: Engine, session: Resident, job: Start | Look | Save | Restore) -> Chore:
+def do(engine: Engine, memory: Memory, session: Resident, job: Start | Look | Save | Restore) -> Chore:
     """Carry out a job, or raise with the session's targets unchanged."""
     match job:
         case Start():
-            return (yield from _start(engine, session, job))
+            return (yield from _start(engine, memory, session, job))
         case Look():
             return session.camera.preview(job.max_side, job.after)
         case Save():
-            notes = _Notes(clock_us=session.camera.clock_us, levels=session.camera.levels)
-            return snapshot.save(engine, session.config, session.tracks, notes.model_dump(mode="json"))
+            return _save(engine, session)
         case Restore():
+            memory.admit(new=True)
             _restore(engine, session, job.snapshot)
             return None
 
 
-def _start(engine: Engine, session: Resident, job: Start) -> Chore:
+def _start(engine: Engine, memory: Memory, session: Resident, job: Start) -> Chore:
     camera, sight = session.camera, None
     source = camera.recognise(job.source) if isinstance(job.source, Footage) else job.source
     if isinstance(source, Footage):
@@ -68,6 +71,7 @@ def _start(engine: Engine, session: Resident, job: Start) -> Chore:
     for target, selection in job.selections.items():
         if tracks:
             yield
+        memory.admit(new=target not in session.tracks)
         tracks[target] = engine.start(session.config, frame, frame.select(selection))
     first = {target: track.first for target, track in tracks.items()}
     newest = {} if sight else dict(first)
@@ -90,6 +94,16 @@ def _read(camera: Camera, footage: Footage) -> Generator[None, None, Sight]:
     if footage.pictures and (sight := camera.read(footage.pictures[-1], footage.stamp)):
         return sight
     raise BadFrameError("that packet has no picture yet: the video awaits a key frame, or has B-frames")
+
+
+def _save(engine: Engine, session: Resident) -> bytes:
+    """A session's targets are all of one size, so the first tells of a snapshot that would be made in vain."""
+    if len(session.tracks) > 1:
+        one = snapshot.save(engine, session.config, dict(islice(session.tracks.items(), 1)))
+        if len(one) * len(session.tracks) > MAX_SNAPSHOT_BYTES:
+            raise CapacityError(f"a snapshot can take at most {MAX_SNAPSHOT_BYTES >> 20} MiB")
+    notes = _Notes(clock_us=session.camera.clock_us, levels=session.camera.levels)
+    return snapshot.save(engine, session.config, session.tracks, notes.model_dump(mode="json"))
 
 
 def _restore(engine: Engine, session: Resident, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""The limits that are not settings. docs/api.md has them all in one table."""
+"""The limits that are not settings. docs/server.md has them all in one table."""
 
 from collections.abc import Sized
 
@@ -18,6 +18,8 @@ UNREAD_TIMEOUT_S = 30
 PAST_FRAMES = 90
 PAST_BYTES = 384 << 20
 """In one session: half a second of raw 4K."""
+MAX_SNAPSHOT_BYTES = 512 << 20
+"""The longest value that Valkey and Redis take by default."""
 KEPT_RESPONSES = 256
 """How many that the client has not acknowledged are kept, to be sent again after a resume."""
 

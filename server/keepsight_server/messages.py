@@ -21,6 +21,8 @@ class Setup(NamedTuple):
 
     device: str
     warm: list[Config]
+    limit_bytes: int
+    """What its sessions may take, past frames aside."""
     past_bytes: int
     """What the past frames of all its sessions may take."""
     log_format: LogFormat
@@ -154,6 +156,8 @@ class Pulse(NamedTuple):
 
     loading: bool = False
     past_bytes: int = 0
+    full: bool = False
+    """Whether it has no memory for another target."""
 
 
 Question = Start | Locate | Look | Save | Restore

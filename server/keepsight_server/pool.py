@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Protocol
 
-from keepsight.errors import UnavailableError
+from keepsight.errors import CapacityError, UnavailableError
 from keepsight_server import metrics
 from keepsight_server.messages import HEADER, PULSE_S, Job, Pulse, Reply, Setup, pack, unpack
 from keepsight_server.settings import SECRETS, Settings, environment_without
@@ -49,7 +49,7 @@ class Worker(asyncio.Protocol):
     def __init__(self, number: int, setup: Setup, hang_timeout_s: float, on_ready: Callable[[], None]) -> None:
         self.number = number
         self.device = setup.device
-        self.ready = False
+        self.ready = self.full = False
         self.past_bytes = 0
         self.tenants: dict[str, Tenant] = {}
         self._setup = setup
@@ -121,7 +121,7 @@ class Worker(asyncio.Protocol):
         elif message.loading:
             self._patience_s = LOADING_TIMEOUT_S
         else:
-            self.past_bytes = message.past_bytes
+            self.past_bytes, self.full = message.past_bytes, message.full
             if not self.ready:
                 self.ready = True
                 self._on_ready()
@@ -171,6 +171,8 @@ class Pool:
                     await self.changed()
         except TimeoutError:
             raise UnavailableError("the server's workers are still warming up; try again") from None
+        if not (workers := [worker for worker in workers if not worker.full]):
+            raise CapacityError(f"every worker is at its limit of {self._settings.max_worker_mb:,} MiB (max_worker_mb)")
         return min(workers, key=lambda worker: sum(tenant.load for tenant in worker.tenants.values()))
 
     def _candidates(self, config: Config) -> list[Worker]:
@@ -184,10 +186,11 @@ class Pool:
 
     async def _keep(self, number: int, device: str) -> None:
         warm = [config for config in self._configs if self._suits(device, config)]
-        past_bytes = self._settings.buffer_bytes(self.size) // 2 // self.size
-        setup = Setup(device, warm, past_bytes, self._settings.log_format, restores=bool(self._settings.store))
+        settings = self._settings
+        limits = settings.max_worker_mb << 20, settings.buffer_bytes(self.size) // 2 // self.size
+        setup = Setup(device, warm, *limits, settings.log_format, restores=bool(settings.store))
         while True:
-            worker = self.workers[number] = Worker(number, setup, self._settings.hang_timeout, self._notify)
+            worker = self.workers[number] = Worker(number, setup, settings.hang_timeout, self._notify)
             started = asyncio.get_running_loop().time()
             how = await worker.run()
             if not self.warm:

@@ -16,7 +16,7 @@ from keepsight.values import DEFAULT_FRAME_US, Observation
 from keepsight_server import chores
 from keepsight_server.camera import Camera, Sight
 from keepsight_server.chores import Chore, Resident
-from keepsight_server.history import Room
+from keepsight_server.memory import Memory
 from keepsight_server.messages import (
     Close,
     Footage,
@@ -79,11 +79,13 @@ class Scheduler:
     their frames are decoded by `decoders`.
     """
 
-    def __init__(self, engine: Engine, send: Callable[[Reply | Pulse], None], decoders: Executor, room: Room) -> None:
+    def __init__(
+        self, engine: Engine, send: Callable[[Reply | Pulse], None], decoders: Executor, memory: Memory
+    ) -> None:
         self._engine = engine
         self._send = send
         self._decoders = decoders
-        self._room = room
+        self._memory = memory
         self._sessions: dict[str, Resident] = {}
         self._chores: dict[Resident, Chore] = {}
         self._running: dict[Resident, _Task | None] = {}
@@ -106,7 +108,7 @@ class Scheduler:
     def submit(self, job: Job) -> None:
         """Take a job. Nothing slow happens until `step`."""
         if isinstance(job, Open):
-            self._sessions[job.session] = Resident(job.session, job.config, Camera(self._room))
+            self._sessions[job.session] = Resident(job.session, job.config, Camera(self._memory.room))
             return
         session = self._sessions[job.session]
         match job:
@@ -150,7 +152,7 @@ class Scheduler:
         if session.config.name not in self._compiled and isinstance(job, Start | Restore):
             self._send(Pulse(loading=True))
             self.warm(configure(session.config.name))  # a client's options could make this take a minute
-        return (yield from chores.do(self._engine, session, job))
+        return (yield from chores.do(self._engine, self._memory, session, job))
 
     def _advance(self, session: Resident) -> None:
         chore = self._chores.pop(session)

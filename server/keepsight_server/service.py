@@ -81,5 +81,5 @@ async def _refuse(error: KeepsightError, _: object, context: Context) -> object:
     """Make a refusal the call's status."""
     metrics.count_error(error)
     refusal = wire.write_error(error)
-    metadata = ((wire.REASON_KEY, pb.ErrorReason.Name(refusal.reason)),)
+    metadata = (wire.REASON_KEY, pb.ErrorReason.Name(refusal.reason)), (wire.MESSAGE_KEY, refusal.message.encode())
     return await context.abort(wire.REFUSALS[wire.kind_of(error)][1], refusal.message, metadata)

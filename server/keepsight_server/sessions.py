@@ -146,7 +146,7 @@ class Sessions:
 
     def admit_targets(self, count: int) -> None:
         """Raise `CapacityError` unless there is room for this many more."""
-        held = sum(len(session.ledger.targets) + session.starting for session in self._open.values())
+        held = sum(session.remote.target_count for session in self._open.values())
         if held + count > self.settings.max_targets:
             limit = self.settings.max_targets
             raise CapacityError(f"the server has {held} targets, and its limit is {limit} (max_targets)")

@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     warm: Annotated[tuple[str, ...] | None, NoDecode] = None
     max_sessions: int = Field(default=512, ge=1)
     max_targets: int = Field(default=2048, ge=1)
+    max_worker_mb: int = Field(default=4096, ge=1)
     max_buffered_mb: int | None = Field(default=None, ge=1)
     link_timeout: float = Field(default=20, ge=1, le=86_400)
     resume_grace: float = Field(default=20, ge=0)

@@ -29,7 +29,8 @@ async def run_stream(context: Context, sessions: Sessions, owner: str) -> None:
     with sessions.opening():
         first = await _read_open(context)
         session, origin = await sessions.open(owner, first.open)
-    log.info("opened (%s) with %s", pb.Origin.Name(origin), session.config.name, extra={"session": session.id})
+    tracker = session.remote.config.name
+    log.info("opened (%s) with %s", pb.Origin.Name(origin), tracker, extra={"session": session.id})
     opened = pb.OpenedSession(origin=origin, idle_timeout_seconds=sessions.settings.idle_timeout)
     stream = _Stream(context, session, Mailbox(session.live, sessions.budget), first.open.generation)
     await stream.run(pb.TrackResponse(request_id=first.request_id, opened=opened), first.acknowledged_id)

@@ -17,7 +17,7 @@ import torch
 
 from keepsight.allocator import release_memory
 from keepsight.errors import WeightsError
-from keepsight_server.history import Room
+from keepsight_server.memory import Memory
 from keepsight_server.messages import HEADER, PULSE_S, Close, Pulse, Remove, Reply, Setup, pack, unpack
 from keepsight_server.process import configure_process
 from keepsight_server.scheduler import Scheduler
@@ -58,14 +58,14 @@ class _Link:
         return data
 
 
-def _set_up(setup: Setup, link: _Link, room: Room) -> Scheduler:
+def _set_up(setup: Setup, link: _Link, memory: Memory) -> Scheduler:
     configure_process(logging.WARNING, setup.log_format)
     cv2.setNumThreads(1)
     if setup.device != "cpu":
         # Torch can recover when its own allocator runs out, but not when the driver, cuFFT or cuBLAS does.
         torch.cuda.set_per_process_memory_fraction(0.9, setup.device)
     engine = Engine(setup.device)
-    scheduler = Scheduler(engine, link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"), room)
+    scheduler = Scheduler(engine, link.send, ThreadPoolExecutor(cv2.getNumberOfCPUs(), "decode"), memory)
     for config in setup.warm:
         try:
             scheduler.warm(config)
@@ -74,18 +74,19 @@ def _set_up(setup: Setup, link: _Link, room: Room) -> Scheduler:
         except WeightsError as error:
             log.warning("%s is not warm: %s", config.name, error)
     gc.freeze()  # a full collection over torch's modules would stall a frame for 100 ms
+    memory.mark_warm()
     return scheduler
 
 
 def _work(link: _Link) -> None:
     setup: Setup = link.receive()
-    room = Room(setup.past_bytes)
-    scheduler = _set_up(setup, link, room)
+    memory = Memory(setup.limit_bytes, setup.past_bytes)
+    scheduler = _set_up(setup, link, memory)
     pulse_at, release_at = 0.0, math.inf
     while True:
         now = time.monotonic()
         if now >= pulse_at:
-            link.send(Pulse(past_bytes=room.nbytes))
+            link.send(Pulse(past_bytes=memory.room.nbytes, full=memory.full))
             pulse_at = now + PULSE_S
         if now >= release_at:
             release_memory()

@@ -15,7 +15,7 @@ from keepsight import Client, Recovery, State
 from keepsight_server.private import private_server
 from tests.cluster.programs import Valkey
 from tests.relay import Relay
-from tests.serving import BOX, FRAMES, eventually, expected, metric
+from tests.serving import BOX, FRAMES, SCENE, eventually, expected, metric
 from tests.video import encode_packets
 
 OTHER = BOX.moved(150, -40)
@@ -55,10 +55,10 @@ def move(relay, origin, destination):
     "footage",
     [
         lambda: FRAMES,
-        lambda: encode_packets(FRAMES),
+        lambda: encode_packets(FRAMES, "h265"),
         lambda: [cv2.cvtColor(f, cv2.COLOR_BGR2GRAY).astype(np.uint16) * 3 + 20 * n for n, f in enumerate(FRAMES)],
     ],
-    ids=["raw", "h264", "thermal"],
+    ids=["raw", "h265", "thermal"],
 )
 def test_a_session_goes_to_another_replica_and_back_as_if_it_had_stayed(replicas, link, footage):
     (relay, session), (a, b), (first, *frames) = link, replicas, footage()
@@ -92,6 +92,18 @@ def test_with_no_snapshot_the_targets_restart_under_their_ids(server, link, foot
         fresh.add_target(frames[3], before.targets[2].box)
         assert [result.targets for result in results] == [{2: r.targets[1]} for r in fresh.stream(frames[4:])]
     assert session.add_target(results[-1], BOX).id == 4
+
+
+def test_video_with_b_frames_restarts_on_the_picture_that_was_tracked(server, link):
+    (relay, session), (first, *packets) = link, encode_packets(FRAMES, settings="bframes=2:b-adapt=0", key_every=100)
+    session.add_target(first, BOX)
+    results = list(session.stream(packets[:7]))
+    relay.move(server.address)
+    results += session.stream(packets[7:])
+    assert session.recoveries == {Recovery.RESTARTED: 1}
+    boxes = [result.targets[1].box for result in results if result.has_picture]
+    assert len(boxes) >= len(packets) - 2
+    assert all(box.overlap(SCENE.box(index)) > 0.7 for index, box in enumerate(boxes, 1))
 
 
 def test_a_hidden_target_restarts_from_where_it_was_seen_and_not_from_what_hides_it(server, link):

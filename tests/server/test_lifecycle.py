@@ -9,13 +9,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from benchmarks.processes import workers
+from benchmarks.processes import memory_mb, workers
 from keepsight import BadBoxError, BadInputError, CapacityError, Client, Recovery, SessionEndedError, UnavailableError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
@@ -25,6 +26,7 @@ from tests.serving import BOX, FRAMES, eventually, expected, metric, raw_stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
+OPEN = pb.TrackRequest(open={"tracker": "kcf"})
 
 
 def alive(pid):
@@ -36,27 +38,27 @@ def alive(pid):
 
 @pytest.fixture(scope="module")
 def small():
-    limits = {"max_sessions": 4, "max_targets": 8, "hang_timeout": 2}
-    with private_server(["eco-hc"], workers=2, device="cpu", **limits) as server:
+    limits = {"max_sessions": 4, "max_targets": 8, "max_worker_mb": 250, "hang_timeout": 2}
+    with private_server(["kcf"], workers=2, device="cpu", **limits) as server:
         yield server
 
 
 def test_sessions_go_to_the_least_loaded_worker(small):
     with Client(small.address) as client:
-        client.session().add_targets(FRAMES[0], [BOX] * 4)
+        client.session("kcf").add_targets(FRAMES[0], [BOX] * 4)
         for _ in range(3):
-            client.session()
+            client.session("kcf")
         heavy, *light = (session.worker for session in client.sessions())
         assert light == [1 - heavy] * 3
 
 
 def test_past_capacity_is_refused_until_there_is_room(small):
     with Client(small.address) as client:
-        sessions = [client.session() for _ in range(4)]
+        sessions = [client.session("kcf") for _ in range(4)]
         with pytest.raises(CapacityError, match="4 sessions"):
-            client.session()
+            client.session("kcf")
         with grpc.insecure_channel(small.address, NO_PROXY) as channel, pytest.raises(grpc.RpcError) as failure:
-            list(TrackingServiceStub(channel).Track(iter([pb.TrackRequest(open={})])))
+            list(TrackingServiceStub(channel).Track(iter([OPEN])))
         assert failure.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
         sessions[0].add_targets(FRAMES[0], [BOX] * 2)
         with pytest.raises(CapacityError, match="limit is 8"):
@@ -64,23 +66,41 @@ def test_past_capacity_is_refused_until_there_is_room(small):
         with pytest.raises(CapacityError, match="at most 512"):
             sessions[1].add_targets(FRAMES[0], [BOX] * 513)
         sessions[0].close()
-        assert len(client.session().add_targets(FRAMES[0], [BOX] * 7)) == 7
+        assert len(client.session("kcf").add_targets(FRAMES[0], [BOX] * 7)) == 7
+
+
+def test_heavy_targets_are_refused_at_a_workers_limit_and_nothing_else_is_lost(small):
+    with Client(small.address) as client:
+        heavy, before = client.session("eco-hc", samples=240, factorize=False), memory_mb(small.pid)
+        with pytest.raises(CapacityError, match=r"250 MiB \(max_worker_mb\)"):
+            heavy.add_targets(FRAMES[0], [BOX] * 8)  # of 56 MiB each
+        assert memory_mb(small.pid) - before < 350
+        kept = []
+        with suppress(CapacityError):
+            while True:
+                kept.append(heavy.add_target(FRAMES[0], BOX).id)
+        assert 1 <= len(kept) <= 5
+        assert list(heavy.update(FRAMES[1]).targets) == kept
+        assert client.session("kcf").add_target(FRAMES[0], BOX).id == 1
+        for target in kept:
+            heavy.remove_target(target)
+        assert heavy.add_target(FRAMES[0], BOX).id == kept[-1] + 1
 
 
 @pytest.mark.parametrize(("hurt", "how"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
 def test_a_lost_worker_is_replaced_and_only_its_sessions_restart(small, hurt, how):
     with Client(small.address) as client:
-        sessions, victim = [client.session("eco-hc") for _ in range(2)], workers(small.pid)[0]
+        sessions, victim = [client.session("kcf") for _ in range(2)], workers(small.pid)[0]
         for session in sessions:
             session.add_target(FRAMES[0], BOX)
         os.kill(victim, hurt)
         tracks = [list(session.stream(FRAMES[1:])) for session in sessions]
-        assert [[result.targets[1] for result in track] for track in tracks] == [expected()] * 2
+        assert [[result.targets[1] for result in track] for track in tracks] == [expected(name="kcf")] * 2
         assert {track[0].recovery for track in tracks} == {None, Recovery.RESTARTED}
         assert metric(small, "keepsight_worker_restarts_total", reason=how) == 1
         eventually(lambda: metric(small, "keepsight_workers") == 2)
         assert not alive(victim)
-        assert client.session().add_target(FRAMES[0], BOX).id == 1
+        assert client.session("kcf").add_target(FRAMES[0], BOX).id == 1
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +117,7 @@ def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads(impatient
     before = expired()
 
     def flood():
-        yield pb.TrackRequest(open={})
+        yield OPEN
         while not done.is_set():
             yield pb.TrackRequest()
 
@@ -106,7 +126,7 @@ def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads(impatient
         Client(server.address) as client,
         grpc.insecure_channel(server.address, small_window) as channel,
     ):
-        idle, busy, deaf = client.session(), client.session(), TrackingServiceStub(channel).Track(flood())
+        idle, busy, deaf = client.session("kcf"), client.session("kcf"), TrackingServiceStub(channel).Track(flood())
         eventually(lambda: busy.update(FRAMES[0]) and expired() == before + 2)
         done.set()
         deaf.cancel()
@@ -118,20 +138,20 @@ def test_idle_sessions_expire_and_so_do_those_whose_client_never_reads(impatient
 def test_a_frozen_peer_is_freed_while_a_camera_that_is_rebooting_keeps_its_session(impatient):
     def camera():
         yield FRAMES[0]
-        with Relay(impatient.address) as relay, raw_stream(relay.address, pb.TrackRequest(open={})) as (_, responses):
+        with Relay(impatient.address) as relay, raw_stream(relay.address, OPEN) as (_, responses):
             next(responses)
             relay.freeze()
             eventually(lambda: metric(impatient, "keepsight_sessions_ended_total", reason="disconnected") == 1)
         time.sleep(1)
         yield FRAMES[1]
 
-    with Client(impatient.address) as client, client.session() as session:
+    with Client(impatient.address) as client, client.session("kcf") as session:
         assert [result.recovery or result.error for result in session.stream(camera())] == [None, None]
 
 
 def test_buffered_bytes_stay_within_their_limit_and_a_large_frame_is_refused_by_name(impatient):
     with Client(impatient.address) as client:
-        large, small = client.session(), client.session()
+        large, small = client.session("kcf"), client.session("kcf")
         first = small.update(FRAMES[0][:40, :40])
         assert not any(result.error for result in large.stream(FRAMES, window=1))
         with pytest.raises(CapacityError, match="max_buffered_mb"):
@@ -147,7 +167,7 @@ def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly(stop):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     command = [sys.executable, "-c", "from keepsight.cli.main import main; main()", "serve", "--listen", address]
-    settings = {"KEEPSIGHT_HTTP": "127.0.0.1:0", "KEEPSIGHT_WORKERS": "1", "KEEPSIGHT_WARM": "eco-hc"}
+    settings = {"KEEPSIGHT_HTTP": "127.0.0.1:0", "KEEPSIGHT_WORKERS": "1", "KEEPSIGHT_WARM": "kcf"}
     options = [*NO_PROXY, ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
     process = subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.PIPE, text=True)
     try:
@@ -155,12 +175,12 @@ def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly(stop):
             watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest(), wait_for_ready=True)
             statuses = (answer.ServingStatus.Name(answer.status) for answer in watch)
             assert next(statuses) == "NOT_SERVING"
-            session = client.session()  # waits for the warm-up
+            session = client.session("kcf")  # waits for the warm-up
             assert next(statuses) == "SERVING"
             if stop == signal.SIGTERM:
                 os.kill(workers(process.pid)[0], signal.SIGKILL)
                 assert [next(statuses), next(statuses)] == ["NOT_SERVING", "SERVING"]
-                session = client.session()
+                session = client.session("kcf")
             children = workers(process.pid)
             process.send_signal(stop)
             assert next(statuses) == "NOT_SERVING"

@@ -5,6 +5,7 @@ import secrets
 from contextlib import suppress
 from unittest import mock
 
+import cv2
 import grpc
 import pytest
 from hypothesis import given
@@ -12,10 +13,11 @@ from hypothesis import strategies as st
 
 import keepsight_trackers
 from keepsight import BadInputError, Client
-from keepsight.backlog import MAX_PACKETS, inherit_packets
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
+from keepsight.wire import MAX_MESSAGE_BYTES
 from keepsight_server import parsing
+from keepsight_server.limits import MAX_TARGETS
 from tests.serving import BOX, FRAMES, encode, metric, raw_stream
 from tests.video import encode_packets
 
@@ -162,6 +164,23 @@ def test_past_a_limit_the_refusal_names_it(stub, requests, limit):
     assert re.search(limit, message), message
 
 
+def test_a_message_past_its_limit_ends_only_its_own_stream(stub, check_bystander):
+    with pytest.raises(grpc.RpcError, match=str(MAX_MESSAGE_BYTES)) as failure:
+        list(stub.Track(iter([OPEN, pb.TrackRequest(frame={"encoded": bytes(MAX_MESSAGE_BYTES)})])))
+    assert failure.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+    check_bystander()
+
+
+def test_the_limits_admit_raw_8k_and_hundreds_of_targets(server):
+    frame = cv2.resize(FRAMES[0], (7680, 4320), interpolation=cv2.INTER_NEAREST)
+    with Client(server.address) as client, client.session("kcf", scale="fixed") as session:
+        session.add_targets(FRAMES[0], [BOX] * MAX_TARGETS)
+        assert len(session.update(FRAMES[1]).targets) == MAX_TARGETS
+    with Client(server.address) as client, client.session("kcf") as session:
+        target = session.add_target(frame, [12 * side for side in BOX])
+        assert session.update(frame).targets[target.id].box.overlap(target.first.box) > 0.9
+
+
 def test_a_long_session_id_is_refused(server):
     with Client(server.address) as client, pytest.raises(BadInputError, match="256 characters"):
         client.get_session("é" * 257)
@@ -174,21 +193,3 @@ def test_counting_fields_accepts_what_protobuf_does_and_refuses_the_rest_by_name
         assert parsing.parse_request(whole).SerializeToString() == whole
         with suppress(BadInputError):
             parsing.parse_request(data.draw(damaged([whole])))
-
-
-def test_a_backlog_keeps_every_packet_since_a_key_frame_or_else_skips_to_the_next():
-    def backlog(*packets):
-        held = pb.Frame()
-        for packet in packets:
-            held, dropped = pb.Frame(video={"codec": pb.CODEC_H264, "packets": [packet]}), held
-            inherit_packets(held, dropped)
-        return list(held.video.packets)
-
-    assert backlog(*PACKETS[1:4]) == PACKETS[1:4]
-    assert backlog(*PACKETS[1:7]) == PACKETS[4:7]
-    picture_at = PACKETS[4].rindex(b"\0\0\1")
-    apart = [PACKETS[4][:picture_at], PACKETS[4][picture_at:]]
-    assert backlog(PACKETS[3], *apart) == apart
-    overflow = [PACKETS[1]] * (MAX_PACKETS + 1)
-    assert backlog(*overflow) == backlog(*overflow, PACKETS[2]) == []
-    assert backlog(*overflow, *PACKETS[3:6]) == PACKETS[4:6]

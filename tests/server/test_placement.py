@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import cv2
 import pytest
 
-from keepsight import BadInputError, WeightsError
+from keepsight import BadInputError, CapacityError, WeightsError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server import devices
 from keepsight_server.pool import Pool
@@ -16,12 +16,15 @@ from keepsight_server.sessions import Sessions
 from keepsight_server.settings import Settings
 from keepsight_trackers import TRACKERS, configure
 from keepsight_trackers.options import Options
+from keepsight_trackers.weights import OnHub
 
 
 def warm_pool(names):
     pool = Pool(names, [], Settings())
     for number, device in enumerate(names):
-        pool.workers[number] = SimpleNamespace(number=number, device=device, ready=True, tenants={}, send=id)
+        pool.workers[number] = SimpleNamespace(
+            number=number, device=device, ready=True, full=False, tenants={}, send=id
+        )
     pool.warm = True
     return pool
 
@@ -68,6 +71,15 @@ def test_only_cpu_only_trackers_leave_the_gpu(monkeypatch):
     assert [asyncio.run(pool.least_loaded(configure(name))).device for name in ("eco-hc", "plain")] == ["cuda:0", "cpu"]
 
 
+def test_a_worker_with_no_memory_gets_no_new_session():
+    pool = warm_pool(["cpu", "cpu"])
+    pool.workers[0].full = True
+    assert asyncio.run(pool.least_loaded(configure("kcf"))).number == 1
+    pool.workers[1].full = True
+    with pytest.raises(CapacityError, match="max_worker_mb"):
+        asyncio.run(pool.least_loaded(configure("kcf")))
+
+
 def test_a_download_is_shared_stalls_nobody_and_is_retried_after_failing(monkeypatch):
     release, fetches = threading.Event(), []
 
@@ -97,3 +109,19 @@ def test_a_download_is_shared_stalls_nobody_and_is_retried_after_failing(monkeyp
         assert (len(fetches), len(sessions.all(""))) == (2, 2)
 
     asyncio.run(run())
+
+
+def test_weights_that_go_missing_are_noticed_before_a_worker_needs_them(monkeypatch):
+    def missing(_):
+        raise WeightsError("missing")
+
+    async def open_around_a_loss():
+        sessions, request = Sessions(warm_pool(["cpu"]), Settings()), pb.OpenSession(tracker="eco")
+        monkeypatch.setattr(OnHub, "fetch", lambda _: None)
+        first, _ = await sessions.open("", request)
+        monkeypatch.setattr(OnHub, "fetch", missing)
+        with pytest.raises(WeightsError):
+            await sessions.open("", request)
+        assert sessions.all("") == [first]
+
+    asyncio.run(open_around_a_loss())

@@ -9,14 +9,16 @@ import torch
 
 from keepsight import BadFrameError, Box, CapacityError, KeepsightError
 from keepsight.values import DEFAULT_FRAME_US
+from keepsight_server import chores
 from keepsight_server import scheduler as scheduling
 from keepsight_server.decoding import Picture
-from keepsight_server.history import Room
-from keepsight_server.messages import Close, Footage, Found, Locate, Open, PastFrame, Remove, Reply, Stamp, Start
+from keepsight_server.memory import Memory
+from keepsight_server.messages import Close, Footage, Found, Locate, Open, PastFrame, Remove, Reply, Save, Stamp, Start
 from keepsight_server.scheduler import Scheduler
 from keepsight_trackers import configure
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
+from keepsight_trackers.stages import one_thread
 from tests.serving import BOX, FRAMES
 
 TINY = Footage([Picture(bytes(100 * 100), "gray", 100, 100)], Stamp(1))
@@ -49,7 +51,7 @@ class Rig:
         self.tracks, self.failure, self.held = weakref.WeakSet(), None, None
         self.warmed = []
         monkeypatch.setattr(scheduling, "_now_us", lambda: self.now)
-        self.scheduler = Scheduler(self, self.send, SimpleNamespace(submit=self.decode), Room(1 << 30))
+        self.scheduler = Scheduler(self, self.send, SimpleNamespace(submit=self.decode), Memory(1 << 40, 1 << 30))
 
     def decode(self, work):
         future = Future()
@@ -239,6 +241,7 @@ def test_a_batch_takes_every_decoded_target_of_one_configuration(monkeypatch):
     assert list(rig.settle()) == ["4k"]
 
 
+@one_thread()
 def test_real_batches_reach_the_right_sessions_and_survive_a_bad_frame(monkeypatch):
     monkeypatch.setattr(scheduling, "DECODE_WAIT_S", 60)  # so that each batch is whole
     boxes = {("a", 1): BOX, ("a", 2): BOX.moved(150, -40), ("b", 1): BOX.scaled(1.5)}
@@ -247,7 +250,7 @@ def test_real_batches_reach_the_right_sessions_and_survive_a_bad_frame(monkeypat
     tracks = [reference.start(CONFIG, Frame(FRAMES[0]), box) for box in boxes.values()]
     first, *rest = (Footage([Picture(frame.tobytes(), "bgr", 640, 360)], Stamp(1)) for frame in FRAMES[:4])
     with ThreadPoolExecutor(2) as decoders:
-        scheduler = Scheduler(engine, replies.append, decoders, Room(1 << 30))
+        scheduler = Scheduler(engine, replies.append, decoders, Memory(1 << 40, 1 << 30))
 
         def run(*jobs):
             replies.clear()
@@ -273,3 +276,13 @@ def test_a_cold_tracker_is_warmed_once_and_with_its_default_options(monkeypatch)
     rig.open("plain")
     rig.settle()
     assert rig.warmed == [CONFIG]
+
+
+def test_a_snapshot_too_large_for_the_store_is_not_made(monkeypatch):
+    rig = Rig(monkeypatch)
+    rig.scheduler = Scheduler(Engine("cpu"), rig.send, None, Memory(1 << 40, 1 << 30))
+    rig.open("few", targets=2, config=configure("kcf"))
+    rig.open("many", targets=4, config=configure("kcf"))
+    rig.settle()
+    monkeypatch.setattr(chores, "MAX_SNAPSHOT_BYTES", len(rig.settle(Save("few"))["few"]) * 3 // 2)
+    assert [type(outcome) for outcome in rig.settle(Save("few"), Save("many")).values()] == [bytes, CapacityError]

@@ -27,6 +27,9 @@ def serve(
     ] = None,
     max_sessions: Annotated[int | None, Option(help="Refuse sessions past this many.", show_default="512")] = None,
     max_targets: Annotated[int | None, Option(help="Refuse targets past this many.", show_default="2048")] = None,
+    max_worker_mb: Annotated[
+        int | None, Option(help="Refuse targets on a worker that has grown by this many MiB.", show_default="4096")
+    ] = None,
     max_buffered_mb: Annotated[
         int | None, Option(help="MiB for all waiting and past frames.", show_default="1024 a worker; at least 2048")
     ] = None,
