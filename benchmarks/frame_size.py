@@ -12,8 +12,8 @@ from keepsight_trackers import TRACKERS, create
 from tests.formats import FORMATS
 
 SIZES = (1280, 720), (3840, 2160)
-SHOWN_FORMATS = "bgr", "rgb", "nv12", "i420", "gray16"
-FRAMES = 37
+SHOWN_FORMATS = "bgr", "nv12", "gray16"
+FRAMES = 19
 
 
 def milliseconds(name: str, images: list[list[RawImage]], scenes: list[Scene]) -> list[float]:
@@ -45,4 +45,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(TRACKERS))
+    main(sys.argv[1:] or [name for name in TRACKERS if name != "siamrpn-r50"])

@@ -156,9 +156,9 @@ class RawImage:
 
     def to_bgr(self, levels: Levels | None = None) -> Pixels:
         """The whole picture as BGR, which may be the very array that was given."""
-        if len(self.planes) > 1:
-            return self.sample(Box(0, 0, *self.size), self.size, None)
-        return self._convert(self.planes, levels, gray=False)
+        first, *halves = self.planes
+        doubled = [cv2.resize(plane, None, fx=2, fy=2)[: self.height, : self.width] for plane in halves]
+        return self._convert([first, *doubled], levels, gray=False)
 
     def __repr__(self) -> str:
         return f"RawImage({self.width} x {self.height} {self.format})"

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import av
 import numpy as np
@@ -31,6 +31,7 @@ _RTSP_OPTIONS = {
 _CAMERA_FORMATS = ("rtsp", "mpjpeg")
 _CODECS: dict[str, Codec] = {"h264": "h264", "hevc": "h265"}
 _UPRIGHT = False, False, False
+_VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
 
 class Picture(NamedTuple):
@@ -107,7 +108,7 @@ class Playback:
                 pixels = reformatter.reformat(frame, format="gray16le" if is_thermal else "bgr24").to_ndarray()
                 yield turned(pixels, *turns), frame.pts
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> Iterator[_VideoPacket]:
         asked_at = time.monotonic()
         for packet in self._container.demux(self._stream):
             # At a timeout, FFmpeg hands over what its parser holds, and would report it only after a second one.
@@ -118,7 +119,7 @@ class Playback:
             yield packet
             asked_at = time.monotonic()
 
-    def _decode(self, packet: av.Packet) -> list[av.VideoFrame]:
+    def _decode(self, packet: _VideoPacket) -> list[av.VideoFrame]:
         try:
             return self._stream.decode(packet)
         except av.InvalidDataError:
@@ -126,7 +127,7 @@ class Playback:
                 self._note_damage()
             return []
 
-    def _forwarded(self, packets: Iterator[av.Packet], codec: Codec) -> Iterator[tuple[Packet, int | None]]:
+    def _forwarded(self, packets: Iterator[_VideoPacket], codec: Codec) -> Iterator[tuple[Packet, int | None]]:
         """In Annex B form, with the parameter sets before every key frame."""
         filters = BitStreamFilterContext(f"{self._stream.codec_context.name}_mp4toannexb,dump_extra", self._stream)
         for packet in packets:

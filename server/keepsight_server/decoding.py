@@ -155,5 +155,5 @@ class VideoDecoder(Generic[Tag]):
 def _planes_of(frame: av.VideoFrame) -> RawImage:
     if frame.format.name not in ("yuv420p", "yuvj420p"):  # 10-bit, 4:2:2 and the like
         frame = frame.reformat(format="yuv420p")
-    planes = [np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
+    planes = [np.asarray(memoryview(plane)).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
     return RawImage(planes, "i420", full_range=frame.color_range == ColorRange.JPEG)

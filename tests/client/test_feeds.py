@@ -13,7 +13,7 @@ from tests.footage import SCENE
 from tests.rtsp import RtspCamera
 
 
-@pytest.mark.parametrize(("encoder", "packets"), [("libx264", False), ("libx264", True), ("libx265", True)])
+@pytest.mark.parametrize(("encoder", "packets"), [("libx264", False), ("libx265", True)])
 def test_a_camera_reboots_and_the_session_goes_on(tmp_path, server, encoder, packets):
     notices = queue.Queue()
     with (

@@ -83,5 +83,5 @@ def _edges(pixels: Array) -> tuple[Array, Array]:
 
 
 def _sums(integral: Array, x: Array, y: Array, width: Array | int, height: Array | int) -> Array:
-    right, bottom = x + width, y + height
+    right, bottom = np.add(x, width), np.add(y, height)
     return np.asarray(integral[bottom, right] - integral[y, right] - integral[bottom, x] + integral[y, x])

@@ -15,11 +15,13 @@ def client_options(
     server: str | None,
     *,
     # There is no --token, since any user of the machine can read a command line.
-    token_file: Annotated[Path | None, Option(help="Holds the server's token. Or set KEEPSIGHT_TOKEN.")] = None,
+    token_file: Annotated[Path | None, Option(metavar="FILE", help="Holds the token. Or set KEEPSIGHT_TOKEN.")] = None,
     tls: Annotated[bool, Option("--tls", help="Use TLS, and trust the public authorities.")] = False,
-    ca: Annotated[Path | None, Option(help="Use TLS, and trust the authority in this PEM file.")] = None,
-    cert: Annotated[Path | None, Option(help="Use TLS, and show this client certificate.")] = None,
-    key: Annotated[Path | None, Option(help="The certificate's key, if it is in a file of its own.")] = None,
+    ca: Annotated[
+        Path | None, Option(metavar="FILE", help="Use TLS, and trust the authority in this PEM file.")
+    ] = None,
+    cert: Annotated[Path | None, Option(metavar="FILE", help="Use TLS, and show this client certificate.")] = None,
+    key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key, if it is kept apart.")] = None,
     insecure: Annotated[bool, Option("--insecure", help="Send the token over a network without TLS.")] = False,
 ) -> dict[str, Any]:
     """The keywords of a `Client`. A private server needs none."""
