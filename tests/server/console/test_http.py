@@ -1,6 +1,7 @@
+import asyncio
 import http.client
 import json
-import socket
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -9,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keepsight import Client
+from keepsight_server.access import Access
+from keepsight_server.console import serve_http
 from keepsight_server.console.guard import Guard
-from keepsight_server.private import private_server
-from keepsight_server.settings import split_address
+from keepsight_server.settings import Settings
 from tests import panning
 
 JSON = {"Content-Type": "application/json"}
@@ -139,14 +141,17 @@ def test_every_answer_has_the_policy(server, path):
     assert (answer.getheader("Cache-Control"), answer.getheader("Access-Control-Allow-Origin")) == ("no-store", None)
 
 
-def test_a_malformed_request_is_not_quoted_in_the_log(capfd):
-    with (
-        private_server([], device="cpu") as server,
-        socket.create_connection(split_address(server.http_address)) as peer,
-    ):
-        peer.sendall(b"GET / HTTP/1.1\r\nAuthorization : Bearer a-secret\r\n\r\n")
-        assert b" 400 " in peer.recv(100)
-    assert "secret" not in "".join(capfd.readouterr())
+def test_a_malformed_request_is_not_quoted_in_the_log(caplog, capfd):
+    async def answer():
+        async with serve_http("127.0.0.1", 0, None, Access(Settings())) as port:
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            with closing(writer):
+                writer.write(b"GET / HTTP/1.1\r\nAuthorization : Bearer a-secret\r\n\r\n")
+                return await reader.readline()
+
+    caplog.set_level("DEBUG")
+    assert b" 400 " in asyncio.run(answer())
+    assert "secret" not in "".join([caplog.text, *capfd.readouterr()])
 
 
 def test_probes_answer_to_any_name(server):

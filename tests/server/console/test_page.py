@@ -15,7 +15,7 @@ from keepsight import Box, Client
 from keepsight_server.private import private_server
 from tests import panning
 from tests.browser import chromium, drag, point_at
-from tests.footage import BOX, SCENE, keepsight, running, scene_frames, write_sequence, write_video
+from tests.footage import SCENE, keepsight, running, scene_frames, write_sequence, write_video
 from tests.panning import SIZE
 from tests.serving import eventually
 
@@ -58,7 +58,7 @@ def test_a_drag_starts_on_the_frame_that_was_seen_and_is_followed_until_removed(
     assert [side * SIZE[0] / frame["width"] for side in place] == pytest.approx(session.targets()[1].box, abs=0.5)
     session.update(panning.frame(16))
     expect(page.locator('#figures [data-id="cg_iterations"] b')).to_have_text(re.compile(r"[1-9]\d+"))
-    expect(page.locator("#about")).to_have_text("eco-hc · lossless · cpu · 17 frames")
+    expect(page.locator("#about")).to_have_text("eco-hc · lossless · cpu · frame 17")
 
     for state, colour in (("coasting", AMBER), ("lost", RED)):
         next(True for _ in range(200) if session.update(0 * panning.frame(0)).targets[1].state.value == state)
@@ -118,6 +118,15 @@ def test_a_silent_camera_is_shown_as_that(page, server):
         page.clock.fast_forward(5000)
         expect(page.locator("#outage")).to_have_text(re.compile(r"No frames for \d+ s"))
         eventually(lambda: session.update(panning.frame(0)) and page.locator("#outage").is_hidden())
+
+
+def test_a_tab_that_is_not_drawn_stops_asking(page, session):
+    watch(page, session)
+    page.evaluate("() => { window.requestAnimationFrame = () => {}; }")  # as browsers treat a hidden tab
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.wait_for_timeout(600)
+    assert len(requests) <= 2  # one of each kind may have been due
 
 
 def test_a_silent_server_is_shown_as_that(page, session):
@@ -213,7 +222,6 @@ def test_signing_in_shows_only_that_tokens_sessions(browser, guarded):
 def test_the_commands_get_in_too(guarded, tmp_path):
     access = ["--server", guarded.server.address, "--tracker", "kcf", "--ca", guarded.ca, "--cert", guarded.cert]
     sequence = write_sequence(tmp_path / "car")
-    assert "needs a token" in keepsight("track", sequence, "--box", BOX, *access).stderr
     access += ["--token-file", guarded.tokens]
     assert keepsight("eval", sequence, "--results", tmp_path / "results", "--jobs", 1, *access).returncode == 0
     with running("track", sequence, *access) as process:

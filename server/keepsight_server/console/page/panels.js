@@ -53,7 +53,7 @@ let history = [];
 export function showFigures(session) {
   history = [...history.filter(({ id }) => id === session.id).slice(-HISTORY), session];
   const mode = session.live ? "live" : "lossless";
-  setText("#about", `${session.tracker} · ${mode} · ${session.device} · ${whole(session.frames)} frames`);
+  setText("#about", `${session.tracker} · ${mode} · ${session.device} · frame ${whole(session.frames)}`);
   showAll($("#figures"), "#figure", FIGURES, (tile, { id, label, unit, format, total }) => {
     setText("dt", label, tile);
     setText("b", format(session[id]), tile);
