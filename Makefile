@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint samples peers gpu
+.PHONY: install demo test lint samples check-image peers gpu
 
 install: .venv/installed
 
@@ -21,6 +21,10 @@ lint: .venv/installed-dev
 # The stored snapshots of the tests. docs/snapshots.md says when to remake them.
 samples: .venv/installed-dev
 	$(BIN)/python -m tests.trackers.snapshot.samples
+
+# The Dockerfile's steps in a clean folder, with no Docker engine. It installs PyTorch again.
+check-image: .venv/installed-dev
+	$(BIN)/pytest tests/cluster/image_steps.py
 
 # On the packages that $(PYTHON) already has, since a GPU machine comes with its own build of torch.
 gpu:
