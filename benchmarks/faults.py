@@ -2,10 +2,12 @@
 
 import argparse
 import itertools
+import signal
 import tempfile
 import time
 from pathlib import Path
 
+from keepsight_trackers import DEFAULT_TRACKER
 from tests.cluster.cameras import Cameras
 from tests.cluster.cluster import Cluster
 from tests.serving import eventually, metric
@@ -17,13 +19,20 @@ def stop_store(cluster):
     cluster.store.start()
 
 
+def restart_proxy(cluster):
+    cluster.proxy.kill()
+    cluster.proxy.start()
+
+
 FAULTS = {
-    "none": lambda cluster: time.sleep(3),
-    "rolling restart": Cluster.restart_each,
-    "kill -9 of a replica": lambda cluster: cluster.busiest().kill(),
-    "kill -9 of a worker": lambda cluster: cluster.busiest().kill_worker(),
-    "the store stops": stop_store,
-    "a replica added": Cluster.add_replica,
+    "None": lambda cluster: time.sleep(3),
+    "Rolling restart of every replica": Cluster.restart_each,
+    "`kill -9` of a replica": lambda cluster: cluster.busiest().kill(),
+    "`kill -9` of a worker": lambda cluster: cluster.busiest().kill_worker(),
+    "The store stops": stop_store,
+    "The proxy is killed and started again": restart_proxy,
+    "A replica is added": Cluster.add_replica,
+    "A replica freezes": lambda cluster: cluster.busiest().process.send_signal(signal.SIGSTOP),
 }
 
 
@@ -35,8 +44,8 @@ def longest_gap_s(camera):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tracker", default="eco-hc")
-    parser.add_argument("--fps", type=int, default=10)
+    parser.add_argument("--tracker", default=DEFAULT_TRACKER)
+    parser.add_argument("--fps", type=int, default=30)
     arguments = parser.parse_args()
     print(f"Two replicas of one worker; {arguments.tracker} at {arguments.fps} frames a second")
     print("| Fault | Longest gap, s | Sessions recovered |\n|---|---|---|")

@@ -31,10 +31,11 @@ services:
 
   store:
     <<: *service
-    image: valkey/valkey:8
+    image: valkey/valkey:9
     user: valkey
     environment:
       STORE_PASSWORD: ${STORE_PASSWORD:?}
+      STORE_MEMORY: ${STORE_MEMORY:-}
     volumes:
       - ./valkey.sh:/etc/valkey/valkey.sh:ro
     entrypoint: [sh, /etc/valkey/valkey.sh]

@@ -14,6 +14,7 @@ services:
       KEEPSIGHT_TOKEN: ${KEEPSIGHT_TOKEN:?set it to a long random secret, such as the output of `openssl rand -hex 32`}
       KEEPSIGHT_WORKERS: ${KEEPSIGHT_WORKERS:-}
       KEEPSIGHT_WARM: ${KEEPSIGHT_WARM:-}
+      KEEPSIGHT_MAX_SESSIONS: ${KEEPSIGHT_MAX_SESSIONS:-}
     ports:
       - ${PUBLISH:-127.0.0.1}:50051:50051
       - 127.0.0.1:8050:8050

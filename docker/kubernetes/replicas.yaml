@@ -45,8 +45,9 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 8050}
           resources:
-            requests: {cpu: "4", memory: 8Gi}
-            limits: {cpu: "8", memory: 8Gi, nvidia.com/gpu: 1}
+            # Room for two workers at max_worker_mb, and for max_buffered_mb.
+            requests: {cpu: "4", memory: 14Gi}
+            limits: {cpu: "8", memory: 14Gi, nvidia.com/gpu: 1}
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2

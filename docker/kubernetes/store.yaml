@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: valkey
-          image: valkey/valkey:8
+          image: valkey/valkey:9
           command: [sh, /etc/valkey/valkey.sh]
           env:
             - name: STORE_PASSWORD

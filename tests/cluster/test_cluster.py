@@ -82,6 +82,7 @@ def test_a_proxy_that_dies_costs_no_model(cluster):
         cameras.go_on(results=5)
     assert cameras.recoveries().total() == COUNT
     assert Recovery.RESTARTED not in cameras.recoveries()
+    assert_models_kept(cluster, cameras)
 
 
 def test_the_proxy_can_end_tls(cluster, tmp_path):
