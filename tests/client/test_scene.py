@@ -37,3 +37,12 @@ def test_the_seed_decides_the_scene():
     first, again, other = (Scene(160, 90, seed=seed).frame(3) for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_the_wood_hides_the_car_when_the_scene_says_so():
+    scene = Scene(640, 360, wood=True)
+    hidden = [index for index in range(len(scene)) if scene.is_hidden(index)]
+    assert len(hidden) > 40
+    for index, shows in [(hidden[0] - 18, True), *((each, False) for each in hidden[::4]), (hidden[-1] + 18, True)]:
+        blue, green, red = cv2.split(scene.frame(index).astype(np.int16))
+        assert ((red > 120) & (red > 4 * green) & (red > 3 * blue)).any() == shows

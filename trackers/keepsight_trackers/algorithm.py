@@ -19,6 +19,11 @@ class Target:
     cg_iterations: int = 0
     """Conjugate-gradient iterations not yet reported."""
 
+    def take_iterations(self) -> int:
+        """They are handed out once."""
+        iterations, self.cg_iterations = self.cg_iterations, 0
+        return iterations
+
 
 T = TypeVar("T", bound=Target)
 
@@ -43,6 +48,8 @@ class Algorithm(ABC, Generic[T]):
 
     seen_above = 0.42
     """The share of a target's usual peak above which it counts as seen."""
+    later_share = 0.5
+    """The share of its peak on the frame that it was learned from that a target usually keeps on later ones."""
     runner: "Runner"
     """Set by the engine, for snapshots."""
 

@@ -3,20 +3,22 @@
 import pkgutil
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from keepsight.errors import BadOptionError, CapacityError
 from keepsight.values import Box, Observation
-from keepsight_trackers.algorithm import Algorithm, View
+from keepsight_trackers.algorithm import Algorithm
 from keepsight_trackers.batching import BATCH_SIZES, BatchedRunner
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.registry import Config
 from keepsight_trackers.stages import SoloRunner
-from keepsight_trackers.supervisor import Track
+from keepsight_trackers.supervisor import Looks, Track
+
+R = TypeVar("R")
 
 WARM_FRAMES = 12
 """Enough to reach the stages that run only now and then, such as ECO's training."""
@@ -60,19 +62,15 @@ class Engine:
     def locate(self, jobs: Sequence[tuple[Track, Frame]]) -> list[Observation]:
         """Find each target in its frame. A target may appear once, and its frame must not change until `learn`."""
         self.learn(track for track, _ in jobs)
-        frames, seen = dict(jobs), {}
-        for algorithm, tracks in _by_algorithm(frames).items():
-            views = [track.expect(frames[track]) for track in tracks]
-            for track, view, estimate in zip(tracks, views, algorithm.locate(views), strict=True):
-                seen[track] = track.judge(view, estimate)
+        seen = _look({track: track.follow(frame) for track, frame in jobs})
         return [seen[track] for track, _ in jobs]
 
     def learn(self, tracks: Iterable[Track]) -> None:
         """Do the learning that these targets' last `locate` left. If nobody calls this, their next `locate` does."""
-        for algorithm, group in _by_algorithm(tracks).items():
-            lessons: list[View[Any]] = [lesson for track in group if (lesson := track.take_lesson())]
-            if lessons:
-                algorithm.learn(lessons)
+        lessons = {track: lesson for track in tracks if (lesson := track.take_lesson())}
+        for algorithm, group in _by_algorithm(lessons).items():
+            algorithm.learn([lessons[track] for track in group])
+        _look({track: track.survey(lesson) for track, lesson in lessons.items()})
 
     def algorithm(self, config: Config) -> Algorithm[Any]:
         """The one that all of a configuration's targets share, built if need be. Raises `WeightsError`."""
@@ -92,6 +90,23 @@ def choose_device(name: str) -> torch.device:
     if gpus and name in ("auto", "cuda", *gpus):
         return torch.device(name if name in gpus else gpus[0])
     raise BadOptionError(f"there is no device {name!r}; choose from {', '.join(['auto', 'cpu', *gpus])}")
+
+
+def _look(looks: Mapping[Track, Looks[R]]) -> dict[Track, R]:
+    """Answer every track's looks, a round at a time, so that each round is one batch for each algorithm."""
+    results: dict[Track, R] = {}
+    answers: dict[Track, Any] = dict.fromkeys(looks)
+    while answers:
+        views = {}
+        for track, answer in answers.items():
+            try:
+                views[track] = looks[track].send(answer)
+            except StopIteration as end:
+                results[track] = end.value
+        answers = {}
+        for algorithm, tracks in _by_algorithm(views).items():
+            answers.update(zip(tracks, algorithm.locate([views[track] for track in tracks]), strict=True))
+    return results
 
 
 def _by_algorithm(tracks: Iterable[Track]) -> dict[Algorithm[Any], list[Track]]:

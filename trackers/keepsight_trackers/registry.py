@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from keepsight.errors import BadOptionError
 from keepsight_trackers.boosting.options import BoostOptions, SemiBoostOptions
 from keepsight_trackers.eco.options import EcoHcOptions, EcoOptions
+from keepsight_trackers.fusion.options import FusionOptions
 from keepsight_trackers.kcf.options import KcfOptions, RobustKcfOptions
 from keepsight_trackers.options import Options
 from keepsight_trackers.siamese.options import NanoTrackOptions, SiamFcOptions, SiamRpnOptions, SiamRpnR50Options
@@ -26,6 +27,7 @@ class Entry:
 
 _REGRESSION = "keepsight_trackers.siamese.regression:Regression"
 TRACKERS: Mapping[str, Entry] = {
+    "fusion": Entry("ECO-HC joined with a Siamese network", FusionOptions, "keepsight_trackers.fusion.algorithm:Fusion"),
     "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
     "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
     "kcf-l1": Entry("KCF under the ℓ1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL1"),

@@ -1,5 +1,6 @@
 """`keepsight demo`."""
 
+import itertools
 import statistics
 import time
 from contextlib import closing
@@ -10,7 +11,7 @@ from typer import Option
 
 from keepsight.cli.options import Device, TrackerName
 from keepsight.cli.terminal import printable, progress
-from keepsight.values import Observation
+from keepsight.values import Observation, State
 
 
 def demo(
@@ -19,7 +20,7 @@ def demo(
     video: Annotated[Path, Option(dir_okay=False, help="Where the annotated video goes.")] = Path("keepsight-demo.mp4"),
     device: Device = "auto",
 ) -> None:
-    """Track a car in a rendered drone scene through a real server. Needs no download."""
+    """Track a car in a rendered drone scene through a real server, and under trees. Needs no download."""
     import numpy as np
 
     from keepsight.client import Client
@@ -31,7 +32,7 @@ def demo(
     from keepsight_trackers.evaluation import Run, score
     from keepsight_trackers.registry import DEFAULT_TRACKER, configure
 
-    name, scene = configure(tracker or DEFAULT_TRACKER).name, Scene(frames=frames)
+    name, scene = configure(tracker or DEFAULT_TRACKER).name, Scene(frames=frames, wood=True)
     video.parent.mkdir(parents=True, exist_ok=True)
     print(f"Starting a server for {name}. The first start compiles it, and takes longer.", flush=True)
     with private_server([name], device=device) as server, Client(server.address) as client:
@@ -46,8 +47,21 @@ def demo(
                 advance(step.number + 1)
         fps = frames / (time.perf_counter() - started)
 
-    scores = score(Run.of(observations), np.array([scene.box(index) for index in range(frames)]))
+    hidden = [index for index in range(frames) if scene.is_hidden(index)]
+    truth = np.array([scene.box(index) for index in range(frames)])
+    truth[hidden] = np.nan
+    scores = score(Run.of(observations), truth)
     print(f"\nAccuracy  AUC {scores.auc:.3f}, precision {scores.precision:.3f}, average overlap {scores.overlap:.3f}")
+    if hidden:
+        claimed = sum(observations[index].state is State.TRACKING for index in hidden)
+        print(f"Honesty   trees hid the car in {len(hidden)} frames, and {claimed} of those were claimed as tracked")
+        print(f"States    {_timeline(observations)}")
     print(f"Speed     {statistics.median(track_us[1:]) / 1000:.1f} ms to find the target in a frame (median)")
     print(f"          {fps:.0f} fps in all, with rendering, transport, learning and writing the video")
     print(f"Video     {printable(str(video))}")
+
+
+def _timeline(observations: list[Observation]) -> str:
+    """The first few states, each with the frame on which it began."""
+    spells = itertools.groupby(enumerate(observations), lambda each: each[1].state)
+    return ", ".join(f"{state.name} at {next(frames)[0]}" for state, frames in itertools.islice(spells, 8))

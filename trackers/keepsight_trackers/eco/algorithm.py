@@ -19,8 +19,6 @@ from keepsight_trackers.frame import Frame
 from keepsight_trackers.scale_filter import ScaledTarget, ScaleFilter
 from keepsight_trackers.stages import Inputs, Runner
 
-MIN_SPAN = 96
-"""The least side of the searched square, in pixels of the first frame. A small target moves as far as a large one."""
 MAX_SHARE = 0.7
 """The most of a sample's side that a box may fill. The sample is stretched to hold a longer one."""
 SIZE_STEP = 1.025
@@ -49,6 +47,8 @@ class EcoHc(Algorithm[EcoTarget]):
     """ECO on hand-crafted features."""
 
     features: ClassVar[type[HandCrafted]] = HandCrafted
+    least_span = 96
+    """The least side of the searched square, in pixels of the first frame. A small target moves as far as a large one."""
 
     def __init__(self, options: EcoHcOptions, runner: Runner) -> None:
         features = self.features(runner.device)
@@ -59,7 +59,7 @@ class EcoHc(Algorithm[EcoTarget]):
         self._sizes = [SIZE_STEP**step for step in sorted(range(-reach, reach + 1), key=abs)]  # a tie keeps the size
 
     def start(self, frame: Frame, box: Box) -> EcoTarget:
-        span = max(self._options.search_factor * math.sqrt(box.width * box.height), MIN_SPAN)
+        span = max(self._options.search_factor * math.sqrt(box.width * box.height), self.least_span)
         share = min(box.width / span, MAX_SHARE), min(box.height / span, MAX_SHARE)
         target = EcoTarget(row=self._runner.new_row(), share=share, cg_iterations=FIRST_ROUNDS * FIRST_STEPS)
         view, model = View(target, frame, box), self._model

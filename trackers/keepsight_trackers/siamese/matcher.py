@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from keepsight.errors import WeightsError
-from keepsight.images import Colour
+from keepsight.images import Colour, Pixels
 from keepsight.values import Box
+from keepsight_trackers.features.colour_names import is_gray
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.siamese.checkpoints import fill, read_tensors
 from keepsight_trackers.siamese.dropout import Encoder, draw_masks
@@ -27,12 +28,29 @@ from keepsight_trackers.stages import Runner, State, TensorTarget
 class SiameseTarget(TensorTarget):
     """Its template is never updated."""
 
-    fill: Colour
-    """The first frame's mean colour, which stands for whatever is outside a frame."""
+    fill: Colour | None
+    """What stands for whatever is outside a frame."""
+
+    def patch(self, frame: Frame, region: Box, side: int, *, gray: bool) -> Pixels:
+        """BGR, with or without its colour."""
+        patch = frame.patch(region, side, side, 1 if gray else 3, fill=self.fill)
+        return np.asarray(cv2.cvtColor(patch, cv2.COLOR_GRAY2BGR), np.uint8) if gray else patch
 
 
-def mean_colour(frame: Frame) -> Colour:
-    """From a sample of the pixels."""
+def lacks_colour(frame: Frame, box: Box) -> bool:
+    """Whether the video is gray around this box."""
+    return is_gray(frame.patch(box.scaled(4), 32, 32))
+
+
+def choose_fill(frame: Frame, box: Box) -> Colour | None:
+    """The frame's mean colour, as in training, unless the box crosses the frame's edge or reaches two opposite ones.
+
+    The line between picture and fill would then be part of the target, so the border is repeated instead.
+    """
+    left, top, right, bottom = box.corners
+    crosses = max(-left, right - frame.width) > box.width / 10 or max(-top, bottom - frame.height) > box.height / 10
+    if crosses or box.width > 0.9 * frame.width or box.height > 0.9 * frame.height:
+        return None
     blue, green, red, _ = cv2.mean(frame.patch(Box(0, 0, frame.width, frame.height), 96, 96))
     return int(blue), int(green), int(red)
 
@@ -50,13 +68,16 @@ class Matcher:
         self._masks = masks.to(runner.device)
         self._forward = self.network if runner.batched else exported(self.network, len(masks))
 
-    def remember(self, state: State, patch: Tensor, size: Tensor) -> None:
-        """A stage that makes the template."""
-        state["kernels"], state["size"] = self.network.template(patch).contiguous(), size
+    def remember(self, state: State, patch: Tensor, gray_patch: Tensor, size: Tensor) -> None:
+        """A stage that makes the template, and another without colour for when the camera turns gray at dusk."""
+        kernels = self.network.template(torch.stack([patch, gray_patch], 1).flatten(0, 1))
+        state["kernels"], state["size"] = kernels.unflatten(0, (-1, 2)).contiguous(), size
 
-    def maps(self, patch: Tensor, kernels: Tensor, size: Tensor) -> Tensor:
-        """(n, passes, outputs, cells, cells), with one pass where they have been joined already."""
-        maps = self._forward(patch, kernels[:, None] * self._masks, size)
+    def maps(self, state: State, patches: Tensor, gray: Tensor) -> Tensor:
+        """Patches (n, sizes, side, side, 3) -> (n * sizes, passes or 1 if joined, outputs, cells, cells)."""
+        kernels = torch.where(gray[:, None, None, None] > 0, state["kernels"][:, 1], state["kernels"][:, 0])
+        kernels, size = (each.repeat_interleave(patches.shape[1], 0) for each in (kernels, state["size"]))
+        maps = self._forward(patches.flatten(0, 1), kernels[:, None] * self._masks, size)
         if self._encoder:
             return self._encoder(maps)[:, None]
         return maps.mean(1, keepdim=True) if self._kind == "mc" else maps

@@ -109,7 +109,11 @@ class NanoTrackOptions(RegressionOptions):
     @property
     def tuning(self) -> Tuning:
         published = Tuning(0.15, 0.49, 0.385) if self.version == "v2" else Tuning(0.138, 0.455, 0.348)
-        return published if self.settings == "published" else published._replace(as_published=False)
+        return (
+            published
+            if self.settings == "published"
+            else Tuning(0.055, 0.455, 0.37, as_published=False, rgb=self.version == "v2")
+        )
 
 
 class SiamRpnR50Options(RegressionOptions):

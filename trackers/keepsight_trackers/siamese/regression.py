@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from keepsight.images import Pixels
 from keepsight.values import Box
 from keepsight_trackers.algorithm import Algorithm, Estimate, View
-from keepsight_trackers.frame import MIN_TARGET_SIDE, Frame, Pixels
+from keepsight_trackers.frame import MIN_TARGET_SIDE, Frame
 from keepsight_trackers.siamese.dropout import consensus
-from keepsight_trackers.siamese.matcher import Matcher, SiameseTarget, mean_colour
+from keepsight_trackers.siamese.matcher import Matcher, SiameseTarget, choose_fill, lacks_colour
 from keepsight_trackers.siamese.networks.network import SEARCH_SIDE, TEMPLATE_SIDE, BoxNetwork, context_side
 from keepsight_trackers.siamese.options import RegressionOptions
 from keepsight_trackers.stages import Inputs, Runner, State
@@ -23,8 +25,8 @@ NUDGES = ((-5, -5), (5, 3), (3, -13), (-11, 7))
 """Where the first frame is searched from to calibrate, in pixels of the search patch."""
 MOST_BIAS = 1.5
 PUBLISHED_LEAST_SIDE = 10
-NEAR = 20
-"""How far from the search's middle, in its pixels, a candidate counts as being there."""
+NEAR = 28
+"""How far from a hint, in pixels of the search patch, a candidate may lie."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -46,7 +48,7 @@ class Proposal(NamedTuple):
 
 
 class Proposals(NamedTuple):
-    """The best of the whole search, and the best at its middle."""
+    """The best of the whole search, and the best at a hinted place."""
 
     best: Proposal
     near: Proposal
@@ -55,25 +57,25 @@ class Proposals(NamedTuple):
 class Regression(Algorithm[RegressionTarget]):
     """Scores each candidate by its probability, its likeness in size and shape, and its nearness."""
 
+    later_share = 0.9
+
     def __init__(self, options: RegressionOptions, runner: Runner) -> None:
         self._matcher, self._runner, self._tuning = Matcher(options, runner), runner, options.tuning
         self._network = network = cast(BoxNetwork, self._matcher.network)
         self.seen_above = network.seen_above
         grid, hann = network.grid(network.cells, torch.device("cpu")).numpy(), np.hanning(network.cells)
-        near = np.exp(-((np.hypot(*grid) / NEAR) ** 4))
-        window = self._tuning.window * np.outer(hann, hann)[None]
+        self._window = runner.constant(self._tuning.window * np.outer(hann, hann))
         self._grid = runner.constant(np.concatenate([0 * grid[:1], grid, 0 * grid]))
-        self._gains = runner.constant(np.array([1 - self._tuning.window + 0 * near, near]))
-        self._windows = runner.constant(np.array([window, 1e-6 * near]))
 
     def start(self, frame: Frame, box: Box) -> RegressionTarget:
-        target = RegressionTarget(row=self._runner.new_row(), fill=mean_colour(frame))
+        target = RegressionTarget(row=self._runner.new_row(), fill=choose_fill(frame, box))
         target.first = box if self._tuning.as_published else None
         view = _as_meant(View(target, frame, box))
-        self._runner.run(self._matcher.remember, [view], lambda _: (self._crop(view, TEMPLATE_SIDE), _size(view.box)))
+        patches = [self._crop(view, TEMPLATE_SIDE, gray=gray) for gray in (False, True)]
+        self._runner.run(self._matcher.remember, [view], lambda _: (*patches, _size(view.box)))
         if not self._tuning.as_published:
             step = context_side(box.width, box.height) / TEMPLATE_SIDE
-            found = self.propose([View(target, frame, box.moved(step * x, step * y)) for x, y in NUDGES])
+            found = self.propose([View(target, frame, box.moved(step * x, step * y)) for x, y in NUDGES], [box] * 4)
             sizes = np.mean([each.near.box[2:] for each in found], 0)
             wide, tall = (box[2:] / sizes).clip(1 / MOST_BIAS, MOST_BIAS).tolist()
             target.bias = wide, tall
@@ -81,7 +83,7 @@ class Regression(Algorithm[RegressionTarget]):
 
     def locate(self, views: Sequence[View[RegressionTarget]]) -> list[Estimate]:
         estimates = []
-        for view, (best, _) in zip(views, self.propose(views), strict=True):
+        for view, (best, _) in zip(views, self.propose(views, [view.box for view in views]), strict=True):
             rate = self._tuning.size_rate * best.trust
             estimates.append(Estimate(self.resized(view.frame, view.box, best.box, rate), best.peak))
         return estimates
@@ -89,11 +91,14 @@ class Regression(Algorithm[RegressionTarget]):
     def learn(self, views: Sequence[View[RegressionTarget]]) -> None:
         """A template stays as the first frame made it."""
 
-    def propose(self, views: Sequence[View[RegressionTarget]]) -> list[Proposals]:
-        """What the network sees around each view's box."""
+    def propose(self, views: Sequence[View[RegressionTarget]], hints: Sequence[Box]) -> list[Proposals]:
+        """What the network sees around each view's box, and at its hint."""
         views = [_as_meant(view) for view in views]
-        picks = self._runner.run(self._search, views, self._cut).astype(float)
-        return [Proposals(*(self._join(view, passes) for passes in each)) for view, each in zip(views, picks, strict=True)]
+        hinted = dict(zip(views, hints, strict=True))
+        picks = self._runner.run(self._search, views, lambda view: self._cut(view, hinted[view])).astype(float)
+        return [
+            Proposals(*(self._join(view, passes) for passes in each)) for view, each in zip(views, picks, strict=True)
+        ]
 
     def resized(self, frame: Frame, old: Box, new: Box, rate: float) -> Box:
         """A box at the middle of `new`, whose size has gone that share of the way from the size of `old`."""
@@ -102,30 +107,37 @@ class Regression(Algorithm[RegressionTarget]):
         width, height = (max(min(was + rate * (now - was), most), least) for was, now, most in sides)
         return frame.nearest(Box.from_center(*new.center, width, height))
 
-    def _crop(self, view: View[RegressionTarget], side: int) -> Pixels:
+    def _crop(self, view: View[RegressionTarget], side: int, *, gray: bool) -> Pixels:
         (x, y), span = view.box.center, context_side(*view.box[2:]) * side / TEMPLATE_SIDE
         region = Box.from_center(x, y, span, span)
         if self._tuning.as_published:
             span = round(span)
             region = Box(math.floor(x - span / 2), math.floor(y - span / 2), span, span)
-        patch = view.frame.patch(region, side, side, fill=view.target.fill)
-        return np.ascontiguousarray(patch[..., ::-1]) if self._tuning.rgb else patch
+        patch = view.target.patch(view.frame, region, side, gray=gray)
+        return np.asarray(cv2.cvtColor(patch, cv2.COLOR_BGR2RGB), np.uint8) if self._tuning.rgb else patch
 
-    def _cut(self, view: View[RegressionTarget]) -> Inputs:
+    def _cut(self, view: View[RegressionTarget], hint: Box) -> Inputs:
         width, height = _size(view.box) / view.target.bias
-        return self._crop(view, SEARCH_SIDE), np.log([context_side(width, height), width / height], dtype=np.float32)
+        expected = np.log([context_side(width, height), width / height], dtype=np.float32)
+        place = np.subtract(hint.center, view.box.center) * TEMPLATE_SIDE / context_side(*view.box[2:])
+        gray = lacks_colour(view.frame, view.box)
+        return self._crop(view, SEARCH_SIDE, gray=gray), np.array(gray, np.int32), expected, place.astype(np.float32)
 
-    def _search(self, state: State, patch: Tensor, expected: Tensor) -> Tensor:
-        """(n, 2, passes, 6): logit, x, y, width, height and trust of the best candidate, and of the best nearby.
+    def _search(self, state: State, patch: Tensor, gray: Tensor, expected: Tensor, hint: Tensor) -> Tensor:
+        """(n, 2, passes, 6): logit, x, y, width, height and trust of the best candidate, and of the best at the hint.
 
         penalty = exp(−k·(max(s, 1/s)·max(r, 1/r) − 1)), for changes s of scale and r of aspect ratio.
         """
-        found = self._network.candidates(self._matcher.maps(patch, state["kernels"], state["size"])) + self._grid
+        found = self._network.candidates(self._matcher.maps(state, patch[:, None], gray)) + self._grid
         logit, _, _, width, height = found.unbind(2)
         margin, (scale, shape) = (width + height) / 2, expected[..., None, None, None, None].unbind(1)
-        change = (((width + margin) * (height + margin)).log() / 2 - scale).abs() + ((width / height).log() - shape).abs()
+        change = (((width + margin) * (height + margin)).log() / 2 - scale).abs() + (
+            (width / height).log() - shape
+        ).abs()
         trust = logit.sigmoid() * (-self._tuning.penalty * change.expm1()).exp()
-        winners = torch.addcmul(self._windows, trust[:, :, None], self._gains).flatten(3).argmax(3)
+        remoteness = (self._grid[1:3] - hint[..., None, None, None]).square().sum(1, keepdim=True) / NEAR**2
+        ranks = torch.add(self._window, trust, alpha=1 - self._tuning.window), trust - remoteness.square()
+        winners = torch.stack(ranks, 2).flatten(3).argmax(3)
         table = torch.cat([found, trust[:, :, None]], 2).flatten(3)
         return table.take_along_dim(winners[:, :, None], 3).permute(0, 3, 1, 2)
 

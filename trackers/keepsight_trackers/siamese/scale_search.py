@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from keepsight.images import Pixels
 from keepsight.values import Box
 from keepsight_trackers.algorithm import Algorithm, Estimate, View
-from keepsight_trackers.frame import Frame, Pixels
+from keepsight_trackers.frame import Frame
 from keepsight_trackers.siamese.dropout import consensus
-from keepsight_trackers.siamese.matcher import Matcher, SiameseTarget, mean_colour
+from keepsight_trackers.siamese.matcher import Matcher, SiameseTarget, choose_fill, lacks_colour
 from keepsight_trackers.siamese.networks.network import SEARCH_SIDE, TEMPLATE_SIDE, context_side
 from keepsight_trackers.siamese.options import SiamFcOptions
 from keepsight_trackers.stages import Inputs, Runner, State
@@ -36,8 +37,9 @@ class ScaleSearch(Algorithm[SiameseTarget]):
         self._penalties = runner.constant(SCALE_PENALTY * (np.array(SCALES) != 1))
 
     def start(self, frame: Frame, box: Box) -> SiameseTarget:
-        view = View(SiameseTarget(row=self._runner.new_row(), fill=mean_colour(frame)), frame, box)
-        self._runner.run(self._matcher.remember, [view], lambda _: (_crop(view, TEMPLATE_SIDE), np.ones(2, np.float32)))
+        view = View(SiameseTarget(row=self._runner.new_row(), fill=choose_fill(frame, box)), frame, box)
+        patches = [_crop(view, TEMPLATE_SIDE, gray=gray) for gray in (False, True)]
+        self._runner.run(self._matcher.remember, [view], lambda _: (*patches, np.ones(2, np.float32)))
         return view.target
 
     def locate(self, views: Sequence[View[SiameseTarget]]) -> list[Estimate]:
@@ -51,11 +53,9 @@ class ScaleSearch(Algorithm[SiameseTarget]):
     def learn(self, views: Sequence[View[SiameseTarget]]) -> None:
         """A template stays as the first frame made it."""
 
-    def _search(self, state: State, patches: Tensor) -> Tensor:
+    def _search(self, state: State, patches: Tensor, gray: Tensor) -> Tensor:
         """(n, passes, 3): each pass's peak, the index of its scale, and its flat place in the enlarged response."""
-        kernels, size = (state[name].repeat_interleave(len(SCALES), 0) for name in ("kernels", "size"))
-        maps = self._matcher.maps(patches.flatten(0, 1), kernels, size)[:, :, 0]
-        maps = maps.unflatten(0, patches.shape[:2]).transpose(1, 2)
+        maps = self._matcher.maps(state, patches, gray)[:, :, 0].unflatten(0, patches.shape[:2]).transpose(1, 2)
         peaks = (self._coarse @ maps @ self._coarse.T).amax((3, 4))
         peak, scale = (peaks - self._penalties * peaks.abs()).max(2)
         chosen = maps.take_along_dim(scale[..., None, None, None], 2)[:, :, 0]
@@ -70,10 +70,11 @@ class ScaleSearch(Algorithm[SiameseTarget]):
         return view.frame.nearest(view.frame.resized(view.box, 1 + SCALE_RATE * (scale - 1)).moved(x, y))
 
 
-def _crop(view: View[SiameseTarget], side: int, scale: float = 1) -> Pixels:
+def _crop(view: View[SiameseTarget], side: int, scale: float = 1, *, gray: bool) -> Pixels:
     span = scale * context_side(*view.box[2:]) * side / TEMPLATE_SIDE
-    return view.frame.patch(Box.from_center(*view.box.center, span, span), side, side, fill=view.target.fill)
+    return view.target.patch(view.frame, Box.from_center(*view.box.center, span, span), side, gray=gray)
 
 
 def _cut(view: View[SiameseTarget]) -> Inputs:
-    return (np.array([_crop(view, SEARCH_SIDE, scale) for scale in SCALES]),)
+    gray = lacks_colour(view.frame, view.box)
+    return np.array([_crop(view, SEARCH_SIDE, scale, gray=gray) for scale in SCALES]), np.array(gray, np.int32)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from keepsight_trackers.frame import Pixels
+from keepsight.images import Pixels
 
 GRAY, DISTANT, SHAKEN, COMPRESSED = 0.12, 0.4, 0.15, 0.25
 

@@ -38,7 +38,11 @@ def _in_stills(table: Path) -> Iterator[Subject]:
         if min(numbers[2:]) >= MIN_TARGET_SIDE:
             rows[file].append((line, kind.casefold(), numbers))
     archive = table.with_name("images.zip")
-    places = [table.parent, table.with_name("images"), *([zipfile.Path(archive)] if zipfile.is_zipfile(archive) else [])]
+    places = [
+        table.parent,
+        table.with_name("images"),
+        *([zipfile.Path(archive)] if zipfile.is_zipfile(archive) else []),
+    ]
     for file, boxes in rows.items():
         line = boxes[0][0]
         try:

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from keepsight.images import Pixels
 from keepsight.values import Box
-from keepsight_trackers.frame import Pixels
 from keepsight_trackers.siamese.networks.network import TEMPLATE_SIDE, context_side
 from keepsight_trackers.training.subjects import Sighting
 

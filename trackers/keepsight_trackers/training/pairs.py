@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepsight.images import Pixels
 from keepsight.values import Box
-from keepsight_trackers.frame import Pixels
 from keepsight_trackers.siamese.networks.network import TEMPLATE_SIDE
 from keepsight_trackers.training import camera
 from keepsight_trackers.training.layers import Layer, Pose, render

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsight.errors import BadInputError
+from keepsight.images import Pixels
 from keepsight.values import Box
-from keepsight_trackers.frame import Frame, Pixels
+from keepsight_trackers.frame import Frame
 
 MASK_SIDE, MASK_MARGIN = 56, 10
 DECODED_PICTURES = 2400

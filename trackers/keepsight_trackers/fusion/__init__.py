@@ -1,0 +1,1 @@
+"""ECO-HC and a Siamese network, as one tracker."""

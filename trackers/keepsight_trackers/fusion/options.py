@@ -1,0 +1,26 @@
+"""Fusion's options."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from keepsight_trackers.options import Options
+from keepsight_trackers.siamese.options import NanoTrackOptions, RegressionOptions, SiamRpnOptions
+from keepsight_trackers.weights import Weights
+
+
+class FusionOptions(Options):
+    """The parts' own settings are fixed, since the rules that join them were measured with those."""
+
+    network: Literal["siamrpn", "nanotrack"] = Field(
+        default="siamrpn", description="The bundled network, or NanoTrack v2, which is more accurate and a download."
+    )
+
+    @property
+    def regression(self) -> RegressionOptions:
+        """The network's options."""
+        return SiamRpnOptions() if self.network == "siamrpn" else NanoTrackOptions()
+
+    @property
+    def weights(self) -> tuple[Weights, ...]:
+        return self.regression.weights
