@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from keepsight.calls import opening
 from keepsight.compression import Compression
@@ -20,7 +20,7 @@ S = TypeVar("S")
 class BaseClient(ABC, Generic[S]):
     """A channel to a server, and its open sessions. docs/sdk.md describes each argument."""
 
-    _grpc: ClassVar[ModuleType]
+    _grpc: ModuleType
 
     def __init__(
         self,

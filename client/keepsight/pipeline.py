@@ -14,9 +14,12 @@ from keepsight.errors import BadFrameError, BadInputError, KeepsightError
 from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.records import Recovery, Result, StreamItem
+from keepsight.wire import KEPT_RESPONSES
 
 LOSSLESS_WINDOW = 4
 LIVE_WINDOW = 2
+MAX_WINDOW = KEPT_RESPONSES // 2
+"""So that no result is lost in a break, with room left for the session's other requests."""
 STALE_S = 0.05
 """How long an unread live result is kept once there is a newer one."""
 
@@ -56,7 +59,7 @@ class Pipeline:
         self._exchange = exchange
         self._wake = wake
         self._live = live
-        self._window = window or (LIVE_WINDOW if live else LOSSLESS_WINDOW)
+        self._window = min(window or (LIVE_WINDOW if live else LOSSLESS_WINDOW), MAX_WINDOW)
         self._tickets: deque[_Ticket] = deque()
         self._in_flight = 0
         self._held: tuple[_Ticket, Call[Result]] | None = None

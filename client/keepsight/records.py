@@ -17,7 +17,7 @@ StreamItem = Image | tuple[Image, int | None]
 
 
 class Target(NamedTuple):
-    """A target of a session. `id` is its key in every result, and `first` is how it started."""
+    """A target of a session. `id` is its key in every result, and `first` is how it was on the frame given."""
 
     id: int
     first: Observation

@@ -17,6 +17,8 @@ MAX_FRAME_BYTES = 128 << 20
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + (1 << 20)
 MAX_ERROR_BYTES = 1200
 """A refusal may quote the client's text, and a status must fit in gRPC's metadata."""
+KEPT_RESPONSES = 256
+"""How many that the client has not acknowledged a server keeps, to send again after a resume."""
 REASON_KEY = "keepsight-reason"
 MESSAGE_KEY = "keepsight-message-bin"
 """A proxy may reset a stream that was refused. gRPC then loses the status, but not the trailing metadata."""

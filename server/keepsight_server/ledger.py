@@ -8,7 +8,7 @@ from pydantic.dataclasses import dataclass
 from keepsight.errors import BadInputError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.values import Observation
-from keepsight_server.limits import KEPT_RESPONSES
+from keepsight.wire import KEPT_RESPONSES
 
 
 @dataclass(config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"))

@@ -20,8 +20,6 @@ PAST_BYTES = 384 << 20
 """In one session: half a second of raw 4K."""
 MAX_SNAPSHOT_BYTES = 512 << 20
 """The longest value that Valkey and Redis take by default."""
-KEPT_RESPONSES = 256
-"""How many that the client has not acknowledged are kept, to be sent again after a resume."""
 
 
 def check_count(items: Sized, limit: int, what: str, kind: type[KeepsightError] = BadInputError) -> None:

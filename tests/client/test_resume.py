@@ -14,7 +14,9 @@ import pytest
 from keepsight import AsyncClient, Client, Recovery, SessionEndedError, UnavailableError
 from keepsight.compression import Compression
 from keepsight.exchange import MAX_FRUITLESS_RESTARTS, Exchange
+from keepsight.pipeline import MAX_WINDOW
 from keepsight.v1 import tracking_pb2 as pb
+from keepsight.wire import KEPT_RESPONSES
 from tests.relay import Relay
 from tests.serving import BOX, FRAMES, encode, eventually, expected, metric, raw_stream
 from tests.video import encode_packets
@@ -76,6 +78,18 @@ def test_a_request_whose_response_was_lost_is_not_carried_out_twice(server, capl
         assert [result.targets for result in results] == [{1: seen} for seen in expected(name="kcf")]
         assert session.recoveries == {Recovery.RESUMED: 3}
         assert f"session {session.id} resumed" in caplog.text
+
+
+def test_however_wide_the_window_a_break_loses_no_result(server):
+    frames = [FRAMES[0][:8, :8]] * (KEPT_RESPONSES + 50)
+    with Relay(server.address) as relay, Client(relay.address) as client, Client(server.address) as observer:
+        session = client.session("kcf")
+        relay.lose_responses()
+        with ThreadPoolExecutor(1) as thread:
+            results = thread.submit(list, session.stream(frames, window=len(frames)))
+            eventually(lambda: observer.get_session(session.id).frames == MAX_WINDOW)
+            relay.move()
+            assert [result.frame_id for result in results.result()] == list(range(1, len(frames) + 1))
 
 
 @pytest.mark.parametrize("seed", range(3))
