@@ -26,7 +26,7 @@ from keepsight.values import Box
 # Lengths are in the map's pixels.
 _VIEW_WIDTH, _VIEW_HEIGHT = 1280, 720
 _CAR_LENGTH, _CAR_WIDTH = 80, 38
-_WOOD_X, _WOOD_CLEAR = 1150, 130
+_WOOD_X, _WOOD_CLEAR = 1150, 115
 """The wood's middle, and how far from it a car is wholly hidden."""
 # Paint, x on the first frame, and speed along x per frame. The first car is the target.
 _CARS: list[tuple[Colour, float, float]] = [
@@ -42,7 +42,7 @@ _CARS: list[tuple[Colour, float, float]] = [
 class Scene:
     """`frames` BGR pictures at 30 a second. Size and length change what is seen of the scene, not what happens.
 
-    With `wood`, the road runs under trees that hide the car for nearly two seconds, from frame 105.
+    With `wood`, the road runs under trees that hide the car for a second and a half, from frame 108.
     """
 
     def __init__(

@@ -67,10 +67,9 @@ class Engine:
 
     def learn(self, tracks: Iterable[Track]) -> None:
         """Do the learning that these targets' last `locate` left. If nobody calls this, their next `locate` does."""
-        lessons = {track: lesson for track in tracks if (lesson := track.take_lesson())}
-        for algorithm, group in _by_algorithm(lessons).items():
-            algorithm.learn([lessons[track] for track in group])
-        _look({track: track.survey(lesson) for track, lesson in lessons.items()})
+        for algorithm, group in _by_algorithm(tracks).items():
+            if lessons := [lesson for track in group if (lesson := track.take_lesson())]:
+                algorithm.learn(lessons)
 
     def algorithm(self, config: Config) -> Algorithm[Any]:
         """The one that all of a configuration's targets share, built if need be. Raises `WeightsError`."""

@@ -15,5 +15,5 @@ class Usual:
         self.peak += max(1 / self.count, rate) * (max(peak, LEAST) - self.peak)
 
     def share(self, peak: float) -> float:
-        """0 for no peak, and 1 for the usual one."""
-        return max(peak / self.peak, 0.0)
+        """0 for no peak, and 1 from the usual one up."""
+        return min(max(peak / self.peak, 0.0), 1.0)

@@ -13,7 +13,7 @@ from keepsight_trackers.siamese.regression import Proposals, Regression, Regress
 from keepsight_trackers.stages import Runner
 from keepsight_trackers.usual import Usual
 
-P = dict(scale="filter", pull=0.3, size=0.15, switch=1.0, span=48, factor=4.5, nrate=0.01, teach=1.0, mix=0.5, seen=0.5, lean=0.0, weak=1.0, lr=0.011)
+P = dict(scale="filter", lo=.25, hi=.55, p0=.2, p1=.9, s0=.1, s1=.4, gap=0.4, wait=3, jump=.7, seen=0.48, lr=0.011, span=48, factor=4.5, rob=1, mix=.45, strong=0, keep=1, floor=.07, inst=.3, sf=1)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -23,7 +23,10 @@ class FusionTarget(Target):
     filtered: EcoTarget
     matched: RegressionTarget
     filter_usual: Usual
-    network_usual: Usual
+    dissent: int = 0
+    off: complex = 0j
+    noff: complex = 0j
+    dissents: bool = False
     peaks: tuple[float, float] = (0, 0)
     """The filter's and the network's, at the place that `locate` last gave."""
     log: tuple = ()
@@ -32,11 +35,12 @@ class FusionTarget(Target):
 class Fusion(Algorithm[FusionTarget]):
     """Both look around the same box."""
 
-    later_share = 0.8
+    calibrated = True
 
     def __init__(self, options: FusionOptions, runner: Runner) -> None:
         self.p = p = dict(P)
         self.seen_above = p["seen"]
+        self._strong = p["strong"] or {"siamrpn": (-4, 6), "nanotrack": (1.0, 7.5)}[options.network]
         self._filter = EcoHc(EcoHcOptions(scale=p["scale"], learning_rate=p["lr"], search_factor=p["factor"]), runner)
         self._filter.least_span = p["span"]
         self._network = Regression(options.regression, runner.sibling())
@@ -44,18 +48,16 @@ class Fusion(Algorithm[FusionTarget]):
     def start(self, frame: Frame, box: Box) -> FusionTarget:
         filtered, matched = self._filter.start(frame, box), self._network.start(frame, box)
         [by_filter] = self._filter.locate([View(filtered, frame, box)])
-        [by_network] = self._network.locate([View(matched, frame, box)])
         return FusionTarget(
             filtered=filtered,
             matched=matched,
             filter_usual=Usual(by_filter.peak * self._filter.later_share),
-            network_usual=Usual(by_network.peak * self._network.later_share),
             cg_iterations=filtered.take_iterations(),
         )
 
     def locate(self, views: Sequence[View[FusionTarget]]) -> list[Estimate]:
         filtered = self._filter.locate([View(target.filtered, frame, box) for target, frame, box in views])
-        matched = [View(target.matched, frame, box) for target, frame, box in views]
+        matched = [View(target.matched, frame, box.moved(target.off.real, target.off.imag)) for target, frame, box in views]
         proposals = self._network.propose(matched, [estimate.box for estimate in filtered])
         return [self._join(*each) for each in zip(views, filtered, proposals, strict=True)]
 
@@ -63,33 +65,39 @@ class Fusion(Algorithm[FusionTarget]):
         self._filter.learn([View(target.filtered, frame, box) for target, frame, box in views])
         for target, _, _ in views:
             target.filter_usual.add(target.peaks[0])
-            target.network_usual.add(target.peaks[1], self.p["nrate"])
+            target.dissent = (target.dissent + 1) * target.dissents
+            target.off = target.noff * self.p["keep"]
             target.cg_iterations += target.filtered.take_iterations()
 
     def _join(self, view: View[FusionTarget], filtered: Estimate, proposals: Proposals) -> Estimate:
         p = self.p
         (target, frame, box), (best, near) = view, proposals
-        sure = target.filter_usual.share(filtered.peak)
-        n_best, n_near = (target.network_usual.share(each.peak) for each in proposals)
+        sure = min(max((filtered.peak - p["floor"]) / max(target.filter_usual.peak - p["floor"], .05), 0), 1)
+        n_best, n_near = (min(max((each.peak - self._strong[0]) / (self._strong[1] - self._strong[0]), 0), 1) for each in proposals)
         apart = best.box.overlap(filtered.box) < 0.3
-        if apart and min(n_best, 1) - n_near > p["switch"] * sure:
-            chosen, n, base, pull, sure = best, n_best, box, 1.0, 0.0
+        chosen, n = (near, n_near) if apart else (best, n_best)
+        level = target.filter_usual.peak + p["inst"] * (filtered.peak - target.filter_usual.peak)
+        lead = 1 - min(max((level - p["lo"]) / (p["hi"] - p["lo"]), 0), 1)
+        target.dissents = apart and n_best - n_near > p["gap"] * (1.25 - lead)
+        if target.dissents and (target.dissent >= p["wait"] * (1 - lead) * 1.5 or sure + n_near < p["jump"]):
+            chosen, n, pull, sure, lead = best, n_best, 1.0, 0.0, 1
+            agree = best.box.overlap(Box.from_center(*best.box.center, *box[2:]))
         else:
-            chosen, n = (near, n_near) if apart else (best, n_best)
-            base, n1 = filtered.box, min(n, 1)
-            pull = p["pull"] * n1 / (p["pull"] * n1 + (1 - p["pull"]) * min(sure, 1) ** (2 * p["weak"]) + 1e-6)
-            if chosen.box.overlap(filtered.box) < 0.3:
-                pull = 0
+            agree = chosen.box.overlap(filtered.box)
+            w = p["p0"] + lead * (p["p1"] - p["p0"])
+            n1 = w * n * min(agree / 0.5, 1) ** (1 - lead)
+            pull = n1 / (n1 + (1 - w) * sure + 1e-6)
+        base = box.scaled((filtered.box.width / box.width) ** (1 - lead * p["sf"]))
         x, y = (a + pull * (b - a) for a, b in zip(filtered.box.center, chosen.box.center, strict=True))
-        rate = p["size"] * min(pull / p["pull"], 2.5) * min(n, 1)
+        rate = (p["s0"] + lead * (p["s1"] - p["s0"])) * n * min(agree / 0.75, 1) ** p["rob"]
         fused = self._network.resized(frame, base, Box.from_center(x, y, *chosen.box[2:]), rate)
+        target.noff = complex(*chosen.box.center) - complex(x, y)
         region = target.filtered.region(box)
-        teach = 1 if pull == 1 else p["teach"]
         px, py = target.filtered.place
         target.filtered.place = (
-            px + teach * (x - filtered.box.center[0]) / region.width,
-            py + teach * (y - filtered.box.center[1]) / region.height,
+            px + (x - filtered.box.center[0]) / region.width,
+            py + (y - filtered.box.center[1]) / region.height,
         )
         target.peaks = filtered.peak, chosen.peak
-        target.log = sure, n, pull, n_best, n_near
-        return Estimate(fused, p["mix"] * min(sure, 1.2) + (1 - p["mix"]) * min(n, 1.2))
+        target.log = sure, n, pull, n_best, n_near, filtered.peak, best.peak, near.peak, *filtered.box, *best.box, *near.box
+        return Estimate(fused, p["mix"] * sure + (1 - p["mix"]) * n)

@@ -40,7 +40,10 @@ class RegressionTarget(SiameseTarget):
 
 
 class Proposal(NamedTuple):
-    """A box as the network gave it. `trust` is its probability, less the penalty for a change of size or shape."""
+    """A box as the network gave it. `trust` is its probability, less the penalty for a change of size or shape.
+
+    `peak` is the logit, since most networks give a probability over 0.9 even to a covered target.
+    """
 
     box: Box
     peak: float
@@ -57,12 +60,11 @@ class Proposals(NamedTuple):
 class Regression(Algorithm[RegressionTarget]):
     """Scores each candidate by its probability, its likeness in size and shape, and its nearness."""
 
-    later_share = 0.9
+    seen_above, later_share = 0.45, 0.8
 
     def __init__(self, options: RegressionOptions, runner: Runner) -> None:
         self._matcher, self._runner, self._tuning = Matcher(options, runner), runner, options.tuning
         self._network = network = cast(BoxNetwork, self._matcher.network)
-        self.seen_above = network.seen_above
         grid, hann = network.grid(network.cells, torch.device("cpu")).numpy(), np.hanning(network.cells)
         self._window = runner.constant(self._tuning.window * np.outer(hann, hann))
         self._grid = runner.constant(np.concatenate([0 * grid[:1], grid, 0 * grid]))
@@ -146,7 +148,7 @@ class Regression(Algorithm[RegressionTarget]):
         logit, x, y, width, height, trust = passes[consensus(boxes, passes[:, 0].tolist())].tolist()
         step, (wide, tall) = context_side(*view.box[2:]) / TEMPLATE_SIDE, view.target.bias
         box = Box.from_center(*view.box.center, max(width, 1) * wide * step, max(height, 1) * tall * step)
-        return Proposal(box.moved(x * step, y * step), self._network.peak(logit), trust)
+        return Proposal(box.moved(x * step, y * step), logit, trust)
 
 
 def _as_meant(view: View[RegressionTarget]) -> View[RegressionTarget]:

@@ -51,13 +51,6 @@ class Network(nn.Module, ABC):
 class BoxNetwork(Network):
     """A network that gives a score and a box for each of its anchors in each cell."""
 
-    seen_above = 0.6
-    """See `Algorithm.seen_above`."""
-
-    def peak(self, logit: float) -> float:
-        """How good a match is. A probability would not say: most networks give over 0.9 to a covered target."""
-        return logit
-
     @abstractmethod
     def candidates(self, maps: Tensor) -> Tensor:
         """(..., outputs, cells, cells) -> (..., 5, anchors, cells, cells): logit, x, y, width and height.

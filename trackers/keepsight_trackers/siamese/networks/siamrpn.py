@@ -1,7 +1,5 @@
 """The bundled network: SiamRPN++'s levels, depthwise correlation and anchors, on a MobileNet."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -27,7 +25,6 @@ class SiamRpn(BoxNetwork):
     """Its maps are a logit and four offsets for each anchor. Training leaves `early` as ImageNet made it."""
 
     graph, stride, kernel_shape, outputs, cells = "siamrpn", 16, (2 * LEVEL, KERNEL), 5 * len(ANCHORS), 16
-    seen_above = 0.42
     anchors: Tensor
 
     def __init__(self, backbone: nn.Sequential | None = None) -> None:
@@ -60,10 +57,6 @@ class SiamRpn(BoxNetwork):
     def candidates(self, maps: Tensor) -> Tensor:
         logits, offsets = maps.unflatten(-3, (5, len(ANCHORS))).split([1, 4], -4)
         return from_anchors(logits, offsets, self.anchors)
-
-    def peak(self, logit: float) -> float:
-        """The overlap that the network expects of its box."""
-        return (1 + math.tanh(logit / 2)) / 2
 
     def stem(self, patch: Tensor) -> Tensor:
         """(n, 24, side / 8, side / 8)."""
