@@ -109,7 +109,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     cv2.setNumThreads(1)
-    print("| Tracker | Fault | Trials | Hidden, claimed | Found again | Re-locks | Of those, wrong |\n" + "|---" * 7 + "|")
+    print(
+        "| Tracker | Fault | Trials | Hidden, claimed | Found again | Re-locks | Of those, wrong |\n" + "|---" * 7 + "|"
+    )
     for variant in args.variants:
         tracker, totals = Tracker(parse(variant)), defaultdict(Counter)
         for sequence in find_sequences(args.footage):

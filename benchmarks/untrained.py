@@ -52,7 +52,9 @@ def _synthetic(key, shape):
     if key.endswith(("cls_weight", "loc_weight")):
         return noise
     if key.endswith((".weight", ".running_var")):
-        return (1 + 0.1 * noise) * (0.1 if key.endswith(".bn3.weight") else 0.5 if key.endswith(".conv.7.weight") else 1)
+        return (1 + 0.1 * noise) * (
+            0.1 if key.endswith(".bn3.weight") else 0.5 if key.endswith(".conv.7.weight") else 1
+        )
     return 0.1 * noise
 
 

@@ -27,7 +27,9 @@ class Entry:
 
 _REGRESSION = "keepsight_trackers.siamese.regression:Regression"
 TRACKERS: Mapping[str, Entry] = {
-    "fusion": Entry("ECO-HC joined with a Siamese network", FusionOptions, "keepsight_trackers.fusion.algorithm:Fusion"),
+    "fusion": Entry(
+        "ECO-HC joined with a Siamese network", FusionOptions, "keepsight_trackers.fusion.algorithm:Fusion"
+    ),
     "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
     "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
     "kcf-l1": Entry("KCF under the ℓ1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL1"),
@@ -49,9 +51,11 @@ TRACKERS: Mapping[str, Entry] = {
     "siamrpn": Entry("A small SiamRPN++ that comes with the package", SiamRpnOptions, _REGRESSION),
     "siamrpn-r50": Entry("SiamRPN++ on ResNet-50, for a GPU", SiamRpnR50Options, _REGRESSION),
     "nanotrack": Entry("NanoTrack v2 and v3", NanoTrackOptions, _REGRESSION),
-    "siamfc": Entry("Fully convolutional Siamese", SiamFcOptions, "keepsight_trackers.siamese.scale_search:ScaleSearch"),
+    "siamfc": Entry(
+        "Fully convolutional Siamese", SiamFcOptions, "keepsight_trackers.siamese.scale_search:ScaleSearch"
+    ),
 }
-DEFAULT_TRACKER = "eco-hc"
+DEFAULT_TRACKER = "fusion"
 
 
 @dataclass(frozen=True)

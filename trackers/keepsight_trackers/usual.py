@@ -9,10 +9,10 @@ class Usual:
     def __init__(self, first: float) -> None:
         self.peak, self.count = max(first, LEAST), 1
 
-    def add(self, peak: float, rate: float = RATE) -> None:
+    def add(self, peak: float) -> None:
         """One more sighting."""
         self.count += 1
-        self.peak += max(1 / self.count, rate) * (max(peak, LEAST) - self.peak)
+        self.peak += max(1 / self.count, RATE) * (max(peak, LEAST) - self.peak)
 
     def share(self, peak: float) -> float:
         """0 for no peak, and 1 from the usual one up."""

@@ -112,7 +112,9 @@ def test_a_network_from_scratch_has_the_bundled_ones_tensors(shared, stills, tmp
         pytest.skip(f"needs a download: {error}")
     bundled = load_file(SIAMRPN.fetch())
     assert {name: each.shape for name, each in made.items()} == {name: each.shape for name, each in bundled.items()}
-    assert all(torch.allclose(each, bundled[name], atol=1e-4) for name, each in made.items() if name.startswith("early"))
+    assert all(
+        torch.allclose(each, bundled[name], atol=1e-4) for name, each in made.items() if name.startswith("early")
+    )
 
 
 def test_the_command_adapts_to_a_sequence_and_trackers_use_the_result(tmp_path, monkeypatch):

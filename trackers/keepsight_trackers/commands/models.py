@@ -12,7 +12,9 @@ from keepsight.errors import BadInputError
 
 def models(
     names: Annotated[list[str] | None, typer.Argument(help="Only these models.", show_default="all")] = None,
-    fetch: Annotated[bool, typer.Option("--fetch", help="Download what is missing; the largest only if named.")] = False,
+    fetch: Annotated[
+        bool, typer.Option("--fetch", help="Download what is missing; the largest only if named.")
+    ] = False,
     to: Annotated[
         Path | None,
         typer.Option(file_okay=False, help="Fetch and copy into this folder, to be KEEPSIGHT_MODELS at another site."),

@@ -42,6 +42,11 @@ class EcoTarget(ScaledTarget):
         """The part of the frame that is sampled around a box."""
         return Box.from_center(*box.center, box.width / self.share[0], box.height / self.share[1])
 
+    def correct(self, searched: Box, x: float, y: float) -> None:
+        """Learn it so many pixels from where `locate` found it around that box."""
+        region = self.region(searched)
+        self.place = self.place[0] + x / region.width, self.place[1] + y / region.height
+
 
 class EcoHc(Algorithm[EcoTarget]):
     """ECO on hand-crafted features."""

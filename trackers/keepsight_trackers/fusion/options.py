@@ -19,7 +19,7 @@ class FusionOptions(Options):
     @property
     def regression(self) -> RegressionOptions:
         """The network's options."""
-        return SiamRpnOptions() if self.network == "siamrpn" else NanoTrackOptions(version="v3")
+        return SiamRpnOptions() if self.network == "siamrpn" else NanoTrackOptions(version="v2")
 
     @property
     def weights(self) -> tuple[Weights, ...]:

@@ -6,7 +6,10 @@ from keepsight.values import Box
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.supervisor.miniature import CONTEXT, Tile, miniature, tile_regions
 
-WANDER, ALIKE, TWIN, TIE = 1.5, 0.55, 0.8, 0.05
+WANDER = 1.5
+"""How many box sizes a thing may have strayed from its place."""
+ALIKE, TWIN, TIE = 0.55, 0.8, 0.05
+"""The likeness that shows two things at one place to be the same, that shows it anywhere, and that is no difference."""
 
 
 class Surroundings:

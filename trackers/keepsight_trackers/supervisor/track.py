@@ -16,13 +16,25 @@ R = TypeVar("R")
 Looks = Generator[View[Any], Estimate, R]
 """Yields each view that the algorithm is to locate, and is sent the estimate. So many targets' looks share batches."""
 
-SEEN, GLIMPSED, PROMISING, NEAR, FAR, EARLY, LW, GJ, JUMP, EARLYRIVAL = 0.5, 0.25, 0.4, 0.61, 0.72, 0.25, 0.35, 1.0, 1.0, True
-LOST_AFTER_US = 1_000_000
-SUSPECT_AFTER_US = 200_000
-SLACK = 0.5
-"""In box sizes. A smaller move is left to the algorithm's own search, which does better with no help."""
+SEEN, PROMISING, GLIMPSED = 0.5, 0.4, 0.25
+"""The confidences above which a target is TRACKING, is worth a closer look, and is still followed by its box."""
+NEAR_BAR, FAR_BARS = 0.61, (0.97, 0.72)
+"""What it takes to be found again near the expected place, and far from it: at first, and once the target is LOST."""
+LIKENESS_WEIGHT, FAIR_LIKENESS = 0.35, 0.4
+RIVAL_MARGIN, CERTAIN = 0.1, 0.88
+"""A candidate must beat any look-alike met since the last sighting by the first, unless it reaches the second."""
+SLACK, JUMP, FAR = 0.5, 1.0, 2.0
+"""Distances in box sizes. A move within the first is left to the algorithm's own search, which does best unaided."""
+LOST_AFTER_US, SUSPECT_AFTER_US = 1_000_000, 100_000
 REMEMBER_EVERY = 8
-RM, CERTAIN = 0.1, 0.88
+
+
+class Glimpse(NamedTuple):
+    """An estimate, and how many box sizes it lies from where the algorithm was told to look."""
+
+    estimate: Estimate
+    confidence: float
+    jump: float
 
 
 class Track:
@@ -37,7 +49,7 @@ class Track:
         # A filter learned from one flat colour matches any other flat patch perfectly.
         self._featureless = frame.is_flat(box)
         self._unseen_us = 0
-        self._rival = 0.0
+        self._rival = self._suspicion = 0.0
         self._lesson: View[Any] | None = None
         # A target that is gone by its second frame must already have a peak to fall short of.
         [itself] = algorithm.locate([View(self._target, frame, box)])
@@ -46,27 +58,21 @@ class Track:
         """The observation of the frame that the target started on."""
 
     def follow(self, frame: Frame) -> Looks[Observation]:
-        """Find the target in the next frame."""
-        missed_us = self._unseen_us
-        self._unseen_us += self._motion.advance(frame)
+        """Find the target in the next frame: where it should be, else where it was, else anywhere within reach."""
+        self._unseen_us += (step_us := self._motion.advance(frame))
         last, move = frame.nearest(self._motion.box), self._motion.predict() if self._supervised else 0j
-        expected = frame.nearest(self._motion.box.moved(move.real, move.imag)) if _sizes(move, last) > SLACK else last
+        expected = last
+        if _sizes(move, last) > SLACK:
+            expected = frame.nearest(self._motion.box.moved(move.real, move.imag))
         glimpses = []
         for place in dict.fromkeys([expected, last]):
             estimate = yield View(self._target, frame, place)
-            jump = _sizes(_move(place, estimate.box), place)
-            suspicion = min(max(missed_us / SUSPECT_AFTER_US, (jump - SLACK) * JUMP, 0), 1)
-            if not self._supervised or self._passes(frame, estimate, suspicion):
+            glimpses.append(glimpse := Glimpse(estimate, self._confidence(estimate), _distance(place, estimate.box)))
+            if not self._supervised or self._holds(frame, estimate, max(self._suspicion, glimpse.jump - SLACK)):
                 return self._accept(frame, estimate)
-            glimpses.append((estimate, jump))
         if not self._featureless and (found := (yield from self._find(frame, expected, glimpses))):
             return self._accept(frame, found)
-        estimate, jump = max(glimpses, key=lambda each: (each[1] < GJ, self._confidence(each[0])))
-        if (confidence := self._confidence(estimate)) > GLIMPSED and jump < GJ:
-            expected = Box.from_center(*estimate.box.center, expected.width, expected.height)
-            self._motion.place(expected)
-        state = State.LOST if self._unseen_us > LOST_AFTER_US else State.COASTING
-        return self._report(estimate._replace(box=expected), state, min(confidence, SEEN))
+        return self._coast(expected, max(glimpses, key=lambda each: (each.jump < JUMP, each.confidence)), step_us)
 
     def take_lesson(self) -> View[Any] | None:
         """The sighting that the algorithm is still to learn from, handed out once. The search learns from it here."""
@@ -77,38 +83,51 @@ class Track:
                 self._surroundings = Surroundings(lesson.frame, lesson.box, self._motion.pan)
         return lesson
 
-    def _find(self, frame: Frame, expected: Box, glimpses) -> Looks[Estimate | None]:
-        """Verify one place, within a reach that takes in the whole frame by the time that the target is LOST."""
+    def _find(self, frame: Frame, expected: Box, glimpses: list[Glimpse]) -> Looks[Estimate | None]:
+        """Try what a glimpse jumped to, and one proposal. The reach takes in the whole frame once the target is LOST."""
         widening = min(self._unseen_us / LOST_AFTER_US, 1)
-        reach = 2 * max(expected.width, expected.height) + widening * math.hypot(frame.width, frame.height)
-        places = [e.box for e, jump in glimpses if jump > SLACK and self._confidence(e) > PROMISING][:1]
-        for place in filter(None, [*places, self._search.propose(frame, expected, reach, self._motion.pan)]):
+        reach = FAR * max(expected.width, expected.height) + widening * math.hypot(frame.width, frame.height)
+        jumps = [each.estimate.box for each in glimpses if each.jump > SLACK and each.confidence > PROMISING]
+        for place in filter(None, [*jumps[:1], self._search.propose(frame, expected, reach, self._motion.pan)]):
             found = yield View(self._target, frame, place)
-            if self._confidence(found) > PROMISING and _sizes(_move(place, found.box), place) > 0.25:
+            # An algorithm judges best what is in the middle of its search.
+            if self._confidence(found) > PROMISING and _distance(place, found.box) > SLACK / 2:
                 found = yield View(self._target, frame, found.box)
-            far = _sizes(_move(expected, found.box), expected) > 2
-            if self._passes(frame, found, 1, far, EARLY * (1 - widening)):
+            far_bar = FAR_BARS[0] + widening * (FAR_BARS[1] - FAR_BARS[0])
+            if self._holds(frame, found, 1, far_bar if _distance(expected, found.box) > FAR else None):
                 return found
         return None
 
-    def _passes(self, frame: Frame, estimate: Estimate, suspicion: float, far=False, extra=0) -> bool:
+    def _holds(self, frame: Frame, estimate: Estimate, suspicion: float, far_bar: float | None = None) -> bool:
+        """Whether this is the target. Suspicion, full at 1, comes from a gap in the track or a jump."""
         confidence = self._confidence(estimate)
-        if confidence <= SEEN or not suspicion:
+        if confidence <= SEEN or suspicion < 0.25:
             return confidence > SEEN
-        likeness = self._search.likeness(frame, estimate.box)
-        if far:
-            ok = confidence + LW * (likeness - 0.4) > FAR + extra
-        else:
-            ok = confidence + suspicion * LW * min(likeness + 0.4, 0) > SEEN + suspicion * (NEAR - SEEN)
         if self._surroundings.include(frame, estimate.box, self._motion.pan):
-            self._rival = max(self._rival, min(confidence + RM, CERTAIN))
+            self._rival = max(self._rival, min(confidence + RIVAL_MARGIN, CERTAIN))
             return False
-        return ok and confidence > self._rival
+        if confidence <= self._rival:
+            return False
+        likeness = self._search.likeness(frame, estimate.box)
+        if far_bar:
+            return confidence + LIKENESS_WEIGHT * (likeness - FAIR_LIKENESS) > far_bar
+        # Where it was expected, a target may have changed its pose or its light. Only plain unlikeness counts.
+        penalty = LIKENESS_WEIGHT * max(-FAIR_LIKENESS - likeness, 0)
+        return confidence > SEEN + min(suspicion, 1) * (NEAR_BAR - SEEN + penalty)
+
+    def _coast(self, box: Box, glimpse: Glimpse, step_us: int) -> Observation:
+        followed = glimpse.confidence if glimpse.jump < JUMP else 0
+        if followed > GLIMPSED:
+            box = Box.from_center(*glimpse.estimate.box.center, box.width, box.height)
+            self._motion.place(box)
+        self._suspicion += max(1 - followed / SEEN, 0) * step_us / SUSPECT_AFTER_US
+        state = State.LOST if self._unseen_us > LOST_AFTER_US else State.COASTING
+        return self._report(glimpse.estimate._replace(box=box), state, min(glimpse.confidence, SEEN))
 
     def _accept(self, frame: Frame, estimate: Estimate) -> Observation:
         confidence = self._confidence(estimate)
         self._motion.place(estimate.box)
-        self._rival = 0.0
+        self._rival = self._suspicion = 0.0
         self._usual.add(estimate.peak)
         self._unseen_us, self._lesson = 0, View(self._target, frame, estimate.box)
         return self._report(estimate, State.TRACKING, confidence)
@@ -128,8 +147,8 @@ class Track:
         return Observation(estimate.box, state, confidence, self._motion.velocity, iterations, estimate.peak)
 
 
-def _move(start: Box, end: Box) -> complex:
-    return complex(*end.center) - complex(*start.center)
+def _distance(start: Box, end: Box) -> float:
+    return _sizes(complex(*end.center) - complex(*start.center), start)
 
 
 def _sizes(move: complex, box: Box) -> float:

@@ -1,0 +1,63 @@
+"""The rules that weigh the filter's answer against the network's."""
+
+from typing import NamedTuple
+
+from keepsight.values import Box
+from keepsight_trackers.algorithm import Estimate
+from keepsight_trackers.siamese.regression import Proposals
+
+Range = tuple[float, float]
+
+LOGITS: dict[str, Range] = {"siamrpn": (-5.5, 5.5), "nanotrack": (0, 7)}
+"""What each network gives where the target is absent, and where it is in plain sight."""
+NOISE_PEAK = 0.07
+RIGID_PEAKS = (0.55, 0.25)
+"""The filter peaks at the first on a rigid, textured target, and at the second on one that it can barely follow."""
+PULLS, SIZE_RATES = (0.2, 0.9), (0.1, 0.4)
+"""The network's say in place and in size, from the filter's full lead to its own."""
+DISSENT_GAPS, DISSENT_FRAMES = (0.5, 0.1), (4.5, 0)
+"""Likewise, by how much and for how long it must prefer another place to move the box there."""
+SAME_OBJECT, HOPELESS = 0.3, 0.7
+FILTER_SHARE = 0.45
+"""Of the score. It is too little for a target to be seen by the filter alone, which would go on to learn anything."""
+
+
+class Verdict(NamedTuple):
+    """How far to go from the filter's box to the network's `proposal`."""
+
+    proposal: Box
+    lead: float
+    """From 0, where the filter leads, to 1, where the network does."""
+    pull: float
+    size_rate: float
+    dissents: bool
+    score: float
+
+
+def weigh(last: Box, filtered: Estimate, proposals: Proposals, usual: float, dissent: int, logits: Range) -> Verdict:
+    """`usual` is the filter's usual peak on this target."""
+    lead = _share(0.7 * usual + 0.3 * filtered.peak, RIGID_PEAKS)
+    by_filter = _share(filtered.peak, (NOISE_PEAK, max(usual, NOISE_PEAK + 0.05)))
+    best, near = proposals
+    apart = best.box.overlap(filtered.box) < SAME_OBJECT
+    proposal, by_network = (near if apart else best).box, _share((near if apart else best).peak, logits)
+    dissents = apart and _share(best.peak, logits) - by_network > _between(DISSENT_GAPS, lead)
+    if dissents and (dissent >= _between(DISSENT_FRAMES, lead) or by_filter + by_network < HOPELESS):
+        proposal, by_network, by_filter, lead, pull = best.box, _share(best.peak, logits), 0.0, 1.0, 1.0
+        agreement = proposal.overlap(Box.from_center(*proposal.center, last.width, last.height))
+    else:
+        agreement, say = proposal.overlap(filtered.box), _between(PULLS, lead)
+        weight = say * by_network * _share(agreement, (0, 0.5)) ** (1 - lead)
+        pull = weight / (weight + (1 - say) * by_filter + 1e-6)
+    # A proposal of quite another size most often takes in an occluder or a neighbour.
+    size_rate = _between(SIZE_RATES, lead) * by_network * _share(agreement, (0, 0.75))
+    return Verdict(proposal, lead, pull, size_rate, dissents, _between((by_network, by_filter), FILTER_SHARE))
+
+
+def _share(value: float, ends: Range) -> float:
+    """0 at the first end, and 1 at the second."""
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
+
+
+def _between(ends: Range, share: float) -> float:
+    return ends[0] + share * (ends[1] - ends[0])
