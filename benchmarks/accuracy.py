@@ -8,6 +8,7 @@ from keepsight_trackers import TRACKERS, configure
 from keepsight_trackers.evaluation import Job, average, find_sequences, run_all, score
 
 FOOTAGE = Path("../shared/footage")
+ON_A_CPU = [name for name in TRACKERS if name != "siamrpn-r50"]
 
 
 def parse(variant):
@@ -28,7 +29,7 @@ def mean_scores(config, sequences, processes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("variants", nargs="*", default=[f"{name} recover=false" for name in TRACKERS])
+    parser.add_argument("variants", nargs="*", default=[f"{name} recover=false" for name in ON_A_CPU])
     parser.add_argument("--footage", type=Path, default=FOOTAGE)
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()

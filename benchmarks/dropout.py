@@ -1,7 +1,7 @@
 """Every dropout and aggregation against the same weights without: `python -m benchmarks.dropout [TRACKER ...]`.
 
-One score is on the sequences marked as occluded. The other is on every second sequence, as a piece of its scenery slides
-over the target from a seeded side. All variants see the same frames in turn, so their times compare too.
+One score is on the sequences marked as occluded. The other is on every second sequence, as a piece of its scenery
+slides over the target from a seeded side. All variants see the same frames in turn, so their times compare too.
 """
 
 import argparse

@@ -12,6 +12,7 @@ import time
 import cv2
 import torch
 
+from benchmarks.accuracy import ON_A_CPU
 from benchmarks.untrained import untrained_weights
 from keepsight.load import Clip, Load, run_load
 from keepsight.scene import Scene
@@ -39,7 +40,7 @@ def engine_table(device, counts):
     pictures = list(scene)
     print("| Updates a second |", *(f"{count} targets |" for count in counts), "\n|---" + "|---" * len(counts) + "|")
     with untrained_weights():
-        for name in (name for name, entry in TRACKERS.items() if not entry.cpu_only):
+        for name in (name for name in (ON_A_CPU if device == "cpu" else TRACKERS) if not TRACKERS[name].cpu_only):
             engine, config = Engine(device, batched=True), configure(name)
             engine.load(config)
             rates = [updates_a_second(engine, config, count, scene, pictures) for count in counts]

@@ -7,7 +7,14 @@ import time
 import cv2
 import numpy as np
 
-PEERS = {"csrt": cv2.TrackerCSRT_create, "kcf": cv2.TrackerKCF_create, "boosting": cv2.legacy.TrackerBoosting_create}
+NANO = cv2.TrackerNano_Params()
+NANO.backbone, NANO.neckhead = (f"{sys.argv[1]}/nanotrack_{part}_sim.onnx" for part in ("backbone", "head"))
+PEERS = {
+    "csrt": cv2.TrackerCSRT_create,
+    "kcf": cv2.TrackerKCF_create,
+    "boosting": cv2.legacy.TrackerBoosting_create,
+    "nano": lambda: cv2.TrackerNano_create(NANO),
+}
 
 cv2.setNumThreads(1)
 for line in sys.stdin:

@@ -1,8 +1,8 @@
-"""Losing a target and finding it again, on real footage with seeded faults: `python -m benchmarks.recovery [fusion ...]`.
+"""Losing a target and finding it again, on real footage with seeded faults: `python -m benchmarks.recovery`.
 
-Each sequence is followed to a random frame from 20 to 60. If the tracker is on its target there, it meets each fault in turn
-from that state: 30 frames with the target covered by scenery, 30 blank frames, 20 dropped frames, and a pan that takes
-the target out of the picture and brings it back elsewhere.
+Each sequence is followed to a random frame from 20 to 60. If the tracker is on its target there, it meets each fault
+in turn from that state: 30 frames with the target covered by scenery, 30 blank frames, 20 dropped frames, and a pan
+that takes the target out of the picture and brings it back elsewhere.
 """
 
 import argparse

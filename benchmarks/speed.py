@@ -15,14 +15,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-import keepsight_trackers
+from benchmarks.accuracy import FOOTAGE, ON_A_CPU, parse
+from keepsight_trackers import Tracker
 from keepsight_trackers.evaluation import find_sequences
 
-PEERS = {"eco": "csrt", "kcf": "kcf", "boost": "boosting", "semiboost": "boosting"}
+PEERS = {"kcf": "kcf", "boost": "boosting", "semiboost": "boosting", "siamrpn": "nano", "nanotrack": "nano"}
 
 
-def peer_of(name):
-    return PEERS[name.partition("-")[0]]
+def peer_of(variant):
+    return PEERS.get(parse(variant).name.partition("-")[0], "csrt")
 
 
 def time_ours(tracker, frames, box):
@@ -39,20 +40,21 @@ def time_ours(tracker, frames, box):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trackers", nargs="*", default=list(keepsight_trackers.TRACKERS))
-    parser.add_argument("--footage", type=Path, default=Path("../shared/footage"))
+    parser.add_argument("trackers", nargs="*", default=ON_A_CPU, help="each a name, then any KEY=VALUE")
+    parser.add_argument("--footage", type=Path, default=FOOTAGE)
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="an interpreter with opencv-contrib")
+    parser.add_argument("--nano", default="../shared/weights", help="the folder of TrackerNano's two ONNX files")
     parser.add_argument("--frames", type=int, default=61)
     parser.add_argument("--every", type=int, default=1, help="take only every nth sequence")
     args = parser.parse_args()
 
     cv2.setNumThreads(1)
-    trackers = {name: keepsight_trackers.create(name) for name in args.trackers}
+    trackers = {name: Tracker(parse(name)) for name in args.trackers}
     sequences = find_sequences(args.footage)[:: args.every]
     for tracker in trackers.values():
         time_ours(tracker, list(islice(sequences[0].frames(), 8)), sequences[0].start[1])
     ours, starts, theirs, count = Counter(), Counter(), Counter(), 0
-    command = [args.peers, Path(__file__).with_name("opencv_peer.py")]
+    command = [args.peers, Path(__file__).with_name("opencv_peer.py"), args.nano]
     with (
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer_process,
         tempfile.NamedTemporaryFile(suffix=".npy") as clip,

@@ -10,7 +10,7 @@ from keepsight_trackers import configure
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.pool import FIRST_CAPACITY, Batch, Pool
-from tests.trackers.tracking import BOX, FRAMES, ON_CUDA, SCENE, TORCH_TRACKERS
+from tests.trackers.tracking import BOX, CONFIGURATIONS, FRAMES, ON_CUDA, SCENE
 
 LARGER = Scene(960, 540, frames=12)
 CAMERAS = {
@@ -24,14 +24,14 @@ TARGETS = [("small", 1, 0, 12), ("large", 1.6, 0, 4), ("gray", 1.2, 0, 12), ("la
 pytestmark = [pytest.mark.usefixtures("untrained"), pytest.mark.parametrize("device", ["cpu", ON_CUDA])]
 
 
-def play(engine, config):
+def play(engine, config, targets, length):
     tracks, seen = {}, []
-    for index in range(12):
+    for index in range(length):
         frames = {camera: Frame(pictures[index], index * 33_333) for camera, (_, pictures) in CAMERAS.items()}
         tracks = {target: track for target, track in tracks.items() if index < target[3]}
         seen += engine.locate([(track, frames[target[0]]) for target, track in tracks.items()])
         engine.learn(tracks.values())
-        for target in TARGETS:
+        for target in targets:
             camera, size, first, _ = target
             if index == first:
                 tracks[target] = engine.start(config, frames[camera], CAMERAS[camera][0].box(index).scaled(size))
@@ -50,13 +50,12 @@ def assert_alike(device, batched, alone):
     np.testing.assert_allclose([each.peak for each in batched], [each.peak for each in alone], rtol=0.03)
 
 
-@pytest.mark.parametrize(
-    ("tracker", "options"),
-    [*((name, {}) for name in TORCH_TRACKERS), ("eco-hc", {"scale": "search", "mixture": False, "factorize": False})],
-)
+@pytest.mark.parametrize(("tracker", "options"), CONFIGURATIONS)
 def test_mixed_targets_sizes_and_ages_match_one_at_a_time(device, tracker, options):
     config = configure(tracker, options)
-    assert_alike(device, play(Engine(device, batched=True), config), play(Engine(), config))
+    targets, frames = (TARGETS[:2], 2) if tracker == "siamrpn-r50" else (TARGETS, 12)  # a second a frame on a CPU
+    batched, alone = (play(engine, config, targets, frames) for engine in (Engine(device, batched=True), Engine()))
+    assert_alike(device, batched, alone)
 
 
 def start_in_a_row(engine, count):

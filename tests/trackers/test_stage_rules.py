@@ -18,7 +18,7 @@ from keepsight_trackers.algorithm import View
 from keepsight_trackers.batching import BatchedRunner
 from keepsight_trackers.engine import WARM_FRAMES
 from keepsight_trackers.frame import Frame
-from tests.trackers.tracking import BOX, FRAMES, TORCH_TRACKERS
+from tests.trackers.tracking import BOX, CONFIGURATIONS, FRAMES
 
 META = torch.device("meta")
 WAITING = {"_linalg_eigh", "_linalg_svd", "_linalg_check_errors", "multinomial"}
@@ -60,8 +60,8 @@ class NoUploads(TorchFunctionMode):
 
 
 class Inspector(BatchedRunner):
-    def __init__(self):
-        super().__init__(META)
+    def __init__(self, device=META):
+        super().__init__(device)
         self.shapes = {}
 
     def _on_rows(self, stage, rows, *inputs):
@@ -77,7 +77,7 @@ class Inspector(BatchedRunner):
 @pytest.mark.usefixtures("untrained")
 @pytest.mark.parametrize(
     ("tracker", "options"),
-    [*((name, {}) for name in TORCH_TRACKERS), ("eco-hc", {"scale": "search", "mixture": False, "factorize": False})],
+    CONFIGURATIONS,
 )
 def test_no_stage_touches_the_host_or_waits(tracker, options, monkeypatch):
     monkeypatch.setattr("keepsight_trackers.eco.model.FIRST_STEPS", 1)  # `meta` is slow, and all steps are alike
@@ -87,7 +87,7 @@ def test_no_stage_touches_the_host_or_waits(tracker, options, monkeypatch):
     algorithm.locate(views * 2)
     for _ in range(WARM_FRAMES // 2):
         algorithm.learn(views)
-    assert len(runner.shapes) >= 3
+    assert all(len(each.shapes) >= 2 for each in runner.family())
 
 
 @pytest.mark.parametrize(

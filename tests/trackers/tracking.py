@@ -13,6 +13,13 @@ FRAMES = list(SCENE)
 BOX = SCENE.box(0)
 CPU = SoloRunner(torch.device("cpu"))
 TORCH_TRACKERS = [name for name, entry in TRACKERS.items() if not entry.cpu_only]
+CONFIGURATIONS = [
+    *((name, {}) for name in TORCH_TRACKERS),
+    ("eco-hc", {"scale": "search", "mixture": False, "factorize": False}),
+    ("siamrpn", {"dropout": "slice"}),
+    ("siamfc", {"dropout": "channel", "aggregate": "encoder"}),
+]
+"""Between them they reach every stage."""
 ON_CUDA = pytest.param(
     "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 )

@@ -1,4 +1,4 @@
-"""Pretrained weights: found in `KEEPSIGHT_MODELS`, else in a cache, else downloaded. Checked where a digest is known."""
+"""Pretrained weights: from `KEEPSIGHT_MODELS`, else a cache, else a download. Checked where a digest is known."""
 
 import functools
 import hashlib

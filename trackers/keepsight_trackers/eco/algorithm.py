@@ -53,7 +53,7 @@ class EcoHc(Algorithm[EcoTarget]):
 
     features: ClassVar[type[HandCrafted]] = HandCrafted
     least_span = 96
-    """The least side of the searched square, in pixels of the first frame. A small target moves as far as a large one."""
+    """The searched square's least side, in the first frame's pixels. A small target moves as far as a large one."""
 
     def __init__(self, options: EcoHcOptions, runner: Runner) -> None:
         features = self.features(runner.device)

@@ -15,6 +15,10 @@ from keepsight_trackers.stages import Runner
 from keepsight_trackers.usual import Usual
 
 
+ASPECT_RATE = 0.025
+"""How fast a box goes back to its first shape. A network goes on agreeing with a box that an occluder once cut."""
+
+
 class _Filter(EcoHc):
     least_span = 48  # the network follows a small target's fast moves, so the filter can see less of the background
 
@@ -26,6 +30,8 @@ class FusionTarget(Target):
     filtered: EcoTarget
     matched: RegressionTarget
     filter_usual: Usual
+    aspect: float
+    """The first box's width over its height."""
     stray: tuple[float, float] = (0, 0)
     """The network's own place, from the box's. Searching from there keeps the filter from dragging it along."""
     dissent: int = 0
@@ -47,7 +53,7 @@ class Fusion(Algorithm[FusionTarget]):
         filtered, matched = self._filter.start(frame, box), self._network.start(frame, box)
         [itself] = self._filter.locate([View(filtered, frame, box)])
         usual, iterations = Usual(itself.peak * self._filter.later_share), filtered.take_iterations()
-        return FusionTarget(filtered=filtered, matched=matched, filter_usual=usual, cg_iterations=iterations)
+        return FusionTarget(filtered=filtered, matched=matched, filter_usual=usual, aspect=box.width / box.height, cg_iterations=iterations)
 
     def locate(self, views: Sequence[View[FusionTarget]]) -> list[Estimate]:
         filtered = self._filter.locate([View(target.filtered, frame, box) for target, frame, box in views])
@@ -68,7 +74,9 @@ class Fusion(Algorithm[FusionTarget]):
         verdict = weigh(last, filtered, proposals, target.filter_usual.peak, target.dissent, self._logits)
         (filter_x, filter_y), (network_x, network_y) = filtered.box.center, verdict.proposal.center
         x, y = verdict.pull * (network_x - filter_x), verdict.pull * (network_y - filter_y)
-        scaled = last.scaled((filtered.box.width / last.width) ** (1 - verdict.lead))
+        growth = (filtered.box.width / last.width) ** (1 - verdict.lead)
+        stretch = (target.aspect * last.height / last.width) ** (ASPECT_RATE / 2)
+        scaled = last._replace(width=last.width * growth * stretch, height=last.height * growth / stretch)
         placed = Box.from_center(filter_x + x, filter_y + y, *verdict.proposal[2:])
         target.filtered.correct(last, x, y)
         target.noted = filtered.peak, (network_x - filter_x - x, network_y - filter_y - y), verdict.dissents

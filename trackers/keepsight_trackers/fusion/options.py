@@ -13,13 +13,13 @@ class FusionOptions(Options):
     """The parts' own settings are fixed, since the rules that join them were measured with those."""
 
     network: Literal["siamrpn", "nanotrack"] = Field(
-        default="siamrpn", description="The bundled network, or NanoTrack v2, which is more accurate and a download."
+        default="siamrpn", description="The bundled network, or NanoTrack v3, which is more accurate and a download."
     )
 
     @property
     def regression(self) -> RegressionOptions:
         """The network's options."""
-        return SiamRpnOptions() if self.network == "siamrpn" else NanoTrackOptions(version="v2")
+        return SiamRpnOptions() if self.network == "siamrpn" else NanoTrackOptions(version="v3")
 
     @property
     def weights(self) -> tuple[Weights, ...]:

@@ -8,7 +8,7 @@ from keepsight_trackers.siamese.regression import Proposals
 
 Range = tuple[float, float]
 
-LOGITS: dict[str, Range] = {"siamrpn": (-5.5, 5.5), "nanotrack": (0, 7)}
+LOGITS: dict[str, Range] = {"siamrpn": (-5.5, 5.5), "nanotrack": (0.5, 7)}
 """What each network gives where the target is absent, and where it is in plain sight."""
 NOISE_PEAK = 0.07
 RIGID_PEAKS = (0.55, 0.25)

@@ -27,9 +27,9 @@ def draw_masks(kind: Dropout, channels: int, side: int) -> Tensor:
 
     def draw() -> NDArray[np.float64]:
         if kind == "mc":
-            return 1.0 * (rng.random((channels, side, side)) >= RATE)
+            return np.where(rng.random((channels, side, side)) < RATE, 0.0, 1.0)
         if kind == "channel":
-            return 1.0 * (rng.permutation(channels) >= round(RATE * channels))[:, None, None]
+            return np.where(rng.permutation(channels) < round(RATE * channels), 0.0, 1.0)[:, None, None]
         sides = math.sqrt(RATE) * 2 ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
         return 1 - np.outer(*(covered(rng.uniform(0, 1 - each), each) for each in sides))[None]
 

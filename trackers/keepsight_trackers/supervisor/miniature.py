@@ -26,7 +26,8 @@ class Likeness(NamedTuple):
 
     def around(self, place: complex, box: Box, sizes: float) -> tuple[NDArray[np.intp], ...]:
         """An index of the scores within so many box sizes of a place."""
-        return np.ix_(abs(self.ys - place.imag) < sizes * box.height, abs(self.xs - place.real) < sizes * box.width)
+        rows, columns = abs(self.ys - place.imag) < sizes * box.height, abs(self.xs - place.real) < sizes * box.width
+        return np.ix_(np.flatnonzero(rows), np.flatnonzero(columns))
 
     def best_around(self, place: complex, box: Box, sizes: float) -> float:
         """-1 where the picture does not reach."""

@@ -10,7 +10,7 @@ from keepsight_trackers.features.colour_names import is_gray
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.supervisor.miniature import CONTEXT, Tile, miniature, tile_regions
 
-RATE = 0.15
+RATE = 0.08
 DISTANCE_WEIGHT = 0.2
 TINT = 10
 """The levels by which the colour channels may shift apart before a thing looks less like the target."""
@@ -26,13 +26,13 @@ class Search:
         self._turn = 0
         self._tried: list[complex] = []
 
-    def learn(self, frame: Frame, box: Box) -> None:
-        """The target was seen here."""
-        self._mean += RATE * (miniature(frame, box) - self._mean)
+    def learn(self, frame: Frame, box: Box, confidence: float) -> None:
+        """The target was seen here. The last sightings before a loss are the worst, so doubtful ones count little."""
+        self._mean += RATE * confidence**4 * (miniature(frame, box) - self._mean)
         self._turn, self._tried = 0, []
 
     def likeness(self, frame: Frame, box: Box) -> float:
-        """How like the target the picture is near a box, up to 1. Tint counts, since all colours of car share a shape."""
+        """How like the target the picture is near a box, up to 1. Tint counts, since most cars share a shape."""
         tile, picture = Tile.cut(frame, box.scaled(1.4 * CONTEXT), box), self._picture()
         likeness, _ = tile.compare(picture).best()
         if is_gray(tile.pixels) or is_gray(picture):

@@ -18,12 +18,14 @@ Looks = Generator[View[Any], Estimate, R]
 
 SEEN, PROMISING, GLIMPSED = 0.5, 0.4, 0.25
 """The confidences above which a target is TRACKING, is worth a closer look, and is still followed by its box."""
-NEAR_BAR, FAR_BARS = 0.61, (0.97, 0.72)
-"""What it takes to be found again near the expected place, and far from it: at first, and once the target is LOST."""
+NEAR_BAR = 0.61
+"""What it takes to be found again near the expected place."""
+CLUTTER_MARGIN, CLUTTER_RATE = 0.38, 0.08
+"""Far from it, a candidate must at first be certain, and later stand this far above the mean of those that failed."""
 LIKENESS_WEIGHT, FAIR_LIKENESS = 0.35, 0.4
 RIVAL_MARGIN, CERTAIN = 0.1, 0.88
 """A candidate must beat any look-alike met since the last sighting by the first, unless it reaches the second."""
-SLACK, JUMP, FAR = 0.5, 1.0, 2.0
+SLACK, FAR = 0.5, 2.0
 """Distances in box sizes. A move within the first is left to the algorithm's own search, which does best unaided."""
 LOST_AFTER_US, SUSPECT_AFTER_US = 1_000_000, 100_000
 REMEMBER_EVERY = 8
@@ -49,7 +51,7 @@ class Track:
         # A filter learned from one flat colour matches any other flat patch perfectly.
         self._featureless = frame.is_flat(box)
         self._unseen_us = 0
-        self._rival = self._suspicion = 0.0
+        self._rival, self._suspicion, self._clutter = 0.0, 0.0, SEEN
         self._lesson: View[Any] | None = None
         # A target that is gone by its second frame must already have a peak to fall short of.
         [itself] = algorithm.locate([View(self._target, frame, box)])
@@ -72,19 +74,17 @@ class Track:
                 return self._accept(frame, estimate)
         if not self._featureless and (found := (yield from self._find(frame, expected, glimpses))):
             return self._accept(frame, found)
-        return self._coast(expected, max(glimpses, key=lambda each: (each.jump < JUMP, each.confidence)), step_us)
+        return self._coast(expected, max(glimpses, key=lambda each: (each.jump < SLACK, each.confidence)), step_us)
 
     def take_lesson(self) -> View[Any] | None:
-        """The sighting that the algorithm is still to learn from, handed out once. The search learns from it here."""
+        """The sighting that the algorithm is still to learn from, handed out once."""
         lesson, self._lesson = self._lesson, None
-        if lesson and self._supervised:
-            self._search.learn(lesson.frame, lesson.box)
-            if self._usual.count % REMEMBER_EVERY == 0:
-                self._surroundings = Surroundings(lesson.frame, lesson.box, self._motion.pan)
+        if lesson and self._supervised and self._usual.count % REMEMBER_EVERY == 0:
+            self._surroundings = Surroundings(lesson.frame, lesson.box, self._motion.pan)
         return lesson
 
     def _find(self, frame: Frame, expected: Box, glimpses: list[Glimpse]) -> Looks[Estimate | None]:
-        """Try what a glimpse jumped to, and one proposal. The reach takes in the whole frame once the target is LOST."""
+        """Try what a glimpse jumped to, and one proposal. The reach is the whole frame once the target is LOST."""
         widening = min(self._unseen_us / LOST_AFTER_US, 1)
         reach = FAR * max(expected.width, expected.height) + widening * math.hypot(frame.width, frame.height)
         jumps = [each.estimate.box for each in glimpses if each.jump > SLACK and each.confidence > PROMISING]
@@ -93,9 +93,10 @@ class Track:
             # An algorithm judges best what is in the middle of its search.
             if self._confidence(found) > PROMISING and _distance(place, found.box) > SLACK / 2:
                 found = yield View(self._target, frame, found.box)
-            far_bar = FAR_BARS[0] + widening * (FAR_BARS[1] - FAR_BARS[0])
+            far_bar = CERTAIN + widening * (self._clutter + CLUTTER_MARGIN - CERTAIN)
             if self._holds(frame, found, 1, far_bar if _distance(expected, found.box) > FAR else None):
                 return found
+            self._clutter += CLUTTER_RATE * (self._confidence(found) - self._clutter)
         return None
 
     def _holds(self, frame: Frame, estimate: Estimate, suspicion: float, far_bar: float | None = None) -> bool:
@@ -116,7 +117,7 @@ class Track:
         return confidence > SEEN + min(suspicion, 1) * (NEAR_BAR - SEEN + penalty)
 
     def _coast(self, box: Box, glimpse: Glimpse, step_us: int) -> Observation:
-        followed = glimpse.confidence if glimpse.jump < JUMP else 0
+        followed = glimpse.confidence if glimpse.jump < SLACK else 0
         if followed > GLIMPSED:
             box = Box.from_center(*glimpse.estimate.box.center, box.width, box.height)
             self._motion.place(box)
@@ -127,7 +128,9 @@ class Track:
     def _accept(self, frame: Frame, estimate: Estimate) -> Observation:
         confidence = self._confidence(estimate)
         self._motion.place(estimate.box)
-        self._rival = self._suspicion = 0.0
+        if self._supervised:
+            self._search.learn(frame, estimate.box, confidence)
+        self._rival, self._suspicion, self._clutter = 0.0, 0.0, SEEN
         self._usual.add(estimate.peak)
         self._unseen_us, self._lesson = 0, View(self._target, frame, estimate.box)
         return self._report(estimate, State.TRACKING, confidence)

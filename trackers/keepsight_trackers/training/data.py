@@ -38,7 +38,7 @@ def _in_stills(table: Path) -> Iterator[Subject]:
         if min(numbers[2:]) >= MIN_TARGET_SIDE:
             rows[file].append((line, kind.casefold(), numbers))
     archive = table.with_name("images.zip")
-    places = [
+    places: list[Path | zipfile.Path] = [
         table.parent,
         table.with_name("images"),
         *([zipfile.Path(archive)] if zipfile.is_zipfile(archive) else []),

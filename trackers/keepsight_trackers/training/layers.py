@@ -64,7 +64,8 @@ class Layer(NamedTuple):
 
     def over(self, background: Pixels) -> Self:
         """The subject on another background."""
-        return self._replace(pixels=cv2.blendLinear(self.pixels, background, self.cover, 1 - self.cover))
+        blend = cv2.blendLinear(self.pixels, background, self.cover, 1 - self.cover)
+        return self._replace(pixels=np.asarray(blend, np.uint8))
 
     def behind(self, other: "Layer") -> Self:
         """Less what the other subject hides."""
@@ -99,7 +100,8 @@ def render(
     landed = scale * turned + origin
     column, row = landed.clip(0, side - 1).astype(int).T
     landed -= bends[row, column]
-    return Layer(pixels, cover, Box(*landed.min(0), *np.ptp(landed, axis=0).clip(min=4)))
+    bounds = Box(*landed.min(0), *np.ptp(landed, axis=0).clip(min=4))
+    return Layer(np.asarray(pixels, np.uint8), np.asarray(cover, np.float32), bounds)
 
 
 @functools.cache

@@ -35,7 +35,7 @@ class NetworkCourse(Course):
         self.network, self.guide, self._pace = network, guide, pace
         self.to_guide = nn.Conv2d(2 * LEVEL, 96, 1)
         self.standardise = nn.BatchNorm2d(96, affine=False, momentum=0.02)
-        self.train().to(memory_format=torch.channels_last)
+        self.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # torch omits this form
 
     def search_side(self, done: float) -> int:
         return SMALL_SIDE if done < SMALL_UNTIL else SEARCH_SIDE
@@ -83,11 +83,11 @@ def untrained_network() -> SiamRpn:
     network = SiamRpn(backbone)
     with torch.no_grad():
         # timm's first layer takes standardised RGB.
-        weight, bias = network.early[0][0].parameters()
+        weight, bias = list(network.early.parameters())[:2]
         mean, deviation = torch.tensor([MEAN, DEVIATION])[..., None, None]
         bias += (weight * (0.5 - mean) / deviation).sum((1, 2, 3))
         weight.copy_((weight / (2 * deviation)).flip(1))
         weight, bias = network.last.parameters()
-        weight *= 0.05
+        weight.mul_(0.05)
         bias.zero_()[: len(bias) // 5] = -4
     return network

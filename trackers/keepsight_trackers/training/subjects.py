@@ -91,12 +91,14 @@ class Sighting:
         labels, inside = np.full((whole, whole), cv2.GC_BGD, np.uint8), np.s_[MASK_MARGIN:-MASK_MARGIN]
         labels[inside, inside] = np.where(self.oval().mask > 0.5, cv2.GC_PR_FGD, cv2.GC_PR_BGD)
         cv2.setRNGSeed(1)
-        cv2.grabCut(patch, labels, None, None, None, 1, cv2.GC_INIT_WITH_MASK)
+        cv2.grabCut(patch, labels, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 1, cv2.GC_INIT_WITH_MASK)
         mask = cv2.medianBlur(labels & 1, 5)[inside, inside]
         if mask.mean() < 0.3:
             return self.oval()
         hull = cv2.convexHull(cv2.findNonZero(mask)).reshape(-1, 2)
-        return Shape(cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0), (hull + 0.5) / MASK_SIDE)
+        return Shape(
+            np.asarray(cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0), np.float32), (hull + 0.5) / MASK_SIDE
+        )
 
 
 class Subject(NamedTuple):

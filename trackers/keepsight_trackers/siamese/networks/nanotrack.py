@@ -93,7 +93,7 @@ class NanoTrackV2(NanoTrack):
 
     def _towers(self, *matches: Tensor) -> tuple[Tensor, Tensor]:
         head = self.ban_head
-        return head.cls_pred(head.cls_pw_tower(matches[0])), head.bbox_pred(head.bbox_pw_tower(matches[1]))
+        return head["cls_pred"](head["cls_pw_tower"](matches[0])), head["bbox_pred"](head["bbox_pw_tower"](matches[1]))
 
 
 class NanoTrackV3(NanoTrack):
@@ -117,5 +117,5 @@ class NanoTrackV3(NanoTrack):
 
     def _towers(self, *matches: Tensor) -> tuple[Tensor, Tensor]:
         head = self.ban_head
-        classes, boxes = head.down_cls(torch.cat(matches[:2], 1)), head.down_reg(torch.cat(matches[2:], 1))
-        return head.cls_logits(head.cls_tower(classes)), head.bbox_pred(head.bbox_tower(boxes))
+        classes, boxes = head["down_cls"](torch.cat(matches[:2], 1)), head["down_reg"](torch.cat(matches[2:], 1))
+        return head["cls_logits"](head["cls_tower"](classes)), head["bbox_pred"](head["bbox_tower"](boxes))

@@ -106,7 +106,7 @@ class SiamRpnR50(BoxNetwork):
 
     def _levels(self, patch: Tensor) -> list[Tensor]:
         maps, levels = self.backbone[:-3](planes(patch)), []
-        for stage, neck in zip(self.backbone[-3:], self.neck.values(), strict=True):
+        for stage, neck in zip(list(self.backbone)[-3:], self.neck.values(), strict=True):
             levels.append(neck(maps := stage(maps)))
         return levels
 
