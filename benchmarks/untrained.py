@@ -66,7 +66,9 @@ def _stand_in(weights):
     shapes = {key: tuple(each.shape) for key, each in build_network(source.network).state_dict().items()}
     tensors = synthetic_tensors({key: shape for key, shape in shapes.items() if key != "anchors"})
     # NanoTrack's correlations are not scaled, and its boxes are exponentials.
-    return {key: each / 64 if key.endswith("conv_kernel.1.weight") else each for key, each in tensors.items()}
+    tensors |= {key: each / 64 for key, each in tensors.items() if key.endswith("conv_kernel.1.weight")}
+    tensors |= {key: each / 20 for key, each in tensors.items() if key.endswith("_pred.0.weight")}
+    return tensors | {key: each + math.log(32) for key, each in tensors.items() if key.endswith("bbox_pred.0.bias")}
 
 
 @contextlib.contextmanager

@@ -16,8 +16,8 @@ TORCH_TRACKERS = [name for name, entry in TRACKERS.items() if not entry.cpu_only
 CONFIGURATIONS = [
     *((name, {}) for name in TORCH_TRACKERS),
     ("eco-hc", {"scale": "search", "mixture": False, "factorize": False}),
-    ("siamrpn", {"dropout": "slice"}),
-    ("siamfc", {"dropout": "channel", "aggregate": "encoder"}),
+    ("siamrpn", {"dropout": "slice", "aggregate": "encoder"}),
+    ("siamfc", {"dropout": "channel"}),
 ]
 """Between them they reach every stage."""
 ON_CUDA = pytest.param(

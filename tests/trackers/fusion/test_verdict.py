@@ -1,4 +1,5 @@
 import cv2
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,7 +51,7 @@ def test_every_share_lies_between_0_and_1(peak, best, near, usual, dissent):
 
 
 def test_the_default_tracker_follows_a_change_of_shape():
-    frames = [cv2.warpAffine(FRAMES[0], cv2.getRotationMatrix2D(BOX.center, 2.5 * i, 1), (640, 360)) for i in range(30)]
-    seen = follow(create(), frames)[-1]
+    stretches = [np.array([[1, 0, 0], [0, tall, (1 - tall) * BOX.center[1]]]) for tall in 1.02 ** np.arange(25)]
+    seen = follow(create(), [cv2.warpAffine(FRAMES[0], each, (640, 360)) for each in stretches])[-1]
     assert seen.state is State.TRACKING
-    assert seen.box.height > seen.box.width
+    assert seen.box.height / seen.box.width > 1.15 * BOX.height / BOX.width

@@ -32,7 +32,7 @@ def test_opposite_half_slices_make_up_the_whole():
 
 
 def test_the_largest_group_wins_over_the_highest_score():
-    boxes = np.array([(0, 0, 10, 10), (50, 0, 10, 10), (1, 0, 10, 10), (0, 1, 10, 10), (51, 0, 10, 10)], float)
+    boxes = np.array([(0, 0, 10, 10), (50, 0, 10, 10), (1, 0, 10, 10), (0.5, 0, 10, 10), (51, 0, 10, 10)], float)
     assert consensus(boxes, [1, 9, 3, 2, 8]) == 2
     assert consensus(boxes[1:], [9, 3, 2, 8]) == 0
 

@@ -28,6 +28,8 @@ LABEL_WIDTH = 0.1
 class Kcf(Algorithm[ScaledTarget]):
     """Ridge regression on all cyclic shifts of a patch's fHOG, through a Gaussian kernel."""
 
+    seen_above = 0.5
+
     def __init__(self, options: KcfOptions, runner: Runner) -> None:
         self._options, self._runner = options, runner
         self._fhog = Fhog(CELLS * CELL, CELL, runner.device)

@@ -59,11 +59,13 @@ class Matcher:
     """Raises `WeightsError`."""
 
     def __init__(self, options: SiameseOptions, runner: Runner) -> None:
-        self.network = load_network(options.source.network, options.source.weights.fetch(), runner.device)
+        name, path = options.source.network, options.source.weights.fetch()
+        self.network = load_network(name, path, runner.device)
         self._kind, self._encoder = options.dropout, None
         masks = draw_masks(options.dropout, *self.network.kernel_shape)
         if options.encoders:
-            encoder = _load_encoder(options.encoders.fetch(), options.dropout, masks, self.network)
+            on_host = load_network(name, path, torch.device("cpu"))
+            encoder = _load_encoder(options.encoders.fetch(), options.dropout, masks, on_host)
             self._encoder, masks = encoder.to(runner.device), encoder.masks
         self._masks = masks.to(runner.device)
         self._forward = self.network if runner.batched else exported(self.network, len(masks))

@@ -18,7 +18,8 @@ from keepsight_trackers.siamese.options import SiamFcOptions
 from keepsight_trackers.stages import Inputs, Runner, State
 
 SCALES = (1.0, 1 / 1.0375, 1.0375)
-SCALE_PENALTY, SCALE_RATE, WINDOW = 0.0255, 0.59, 0.176
+SCALE_PENALTY, SCALE_RATE, WINDOW = 0.015, 0.59, 0.176
+"""The published penalty is 0.0255, at which the box lags far behind a receding target."""
 ENLARGEMENT = 16
 
 

@@ -15,7 +15,7 @@ DISTANCE_WEIGHT = 0.2
 TINT = 10
 """The levels by which the colour channels may shift apart before a thing looks less like the target."""
 REMEMBERED = 16
-"""How many proposals pass before a place may be proposed again."""
+"""How many searches pass before a place may be proposed again."""
 
 
 class Search:
@@ -50,10 +50,8 @@ class Search:
         for place in (middle, *(each + pan for each in self._tried)):
             scores[likeness.around(place, expected, 0.75)] = 0
         score, place = likeness.best()
-        if score <= 0:
-            return None
-        self._tried = [*self._tried[1 - REMEMBERED :], place - pan]
-        return frame.nearest(Box.from_center(place.real, place.imag, expected.width, expected.height))
+        self._tried = [*self._tried[1 - REMEMBERED :], (place if score > 0 else middle) - pan]
+        return frame.nearest(Box.from_center(place.real, place.imag, *expected[2:])) if score > 0 else None
 
     def _picture(self) -> Pixels:
         return np.asarray(np.rint(self._mean), np.uint8)

@@ -8,7 +8,7 @@ from keepsight_trackers.supervisor.miniature import CONTEXT, Tile, miniature, ti
 
 WANDER = 1.5
 """How many box sizes a thing may have strayed from its place."""
-ALIKE, TWIN, TIE = 0.55, 0.8, 0.05
+ALIKE, TWIN, TIE = 0.55, 0.8, 0.1
 """The likeness that shows two things at one place to be the same, that shows it anywhere, and that is no difference."""
 
 

@@ -88,15 +88,18 @@ class Track:
         widening = min(self._unseen_us / LOST_AFTER_US, 1)
         reach = FAR * max(expected.width, expected.height) + widening * math.hypot(frame.width, frame.height)
         jumps = [each.estimate.box for each in glimpses if each.jump > SLACK and each.confidence > PROMISING]
+        clutter = glimpses[0].confidence
         for place in filter(None, [*jumps[:1], self._search.propose(frame, expected, reach, self._motion.pan)]):
             found = yield View(self._target, frame, place)
             # An algorithm judges best what is in the middle of its search.
             if self._confidence(found) > PROMISING and _distance(place, found.box) > SLACK / 2:
                 found = yield View(self._target, frame, found.box)
-            far_bar = CERTAIN + widening * (self._clutter + CLUTTER_MARGIN - CERTAIN)
+            far_bar = CERTAIN + widening * min(self._clutter + CLUTTER_MARGIN - CERTAIN, 0)
             if self._holds(frame, found, 1, far_bar if _distance(expected, found.box) > FAR else None):
                 return found
-            self._clutter += CLUTTER_RATE * (self._confidence(found) - self._clutter)
+            clutter = self._confidence(found)
+        if clutter:  # a blank picture says nothing of the scene
+            self._clutter += CLUTTER_RATE * (clutter - self._clutter)
         return None
 
     def _holds(self, frame: Frame, estimate: Estimate, suspicion: float, far_bar: float | None = None) -> bool:
