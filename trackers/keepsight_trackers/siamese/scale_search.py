@@ -18,8 +18,9 @@ from keepsight_trackers.siamese.options import SiamFcOptions
 from keepsight_trackers.stages import Inputs, Runner, State
 
 SCALES = (1.0, 1 / 1.0375, 1.0375)
-SCALE_PENALTY, SCALE_RATE, WINDOW = 0.015, 0.59, 0.176
-"""The published penalty is 0.0255, at which the box lags far behind a receding target."""
+SCALE_RATE, WINDOW = 0.59, 0.176
+PUBLISHED_PENALTY, SCALE_PENALTY = 0.0255, 0.015
+"""On a change of scale. With the first, which `recover=false` keeps, the box lags far behind a receding target."""
 ENLARGEMENT = 16
 
 
@@ -35,7 +36,7 @@ class ScaleSearch(Algorithm[SiameseTarget]):
         self._fine, self._coarse = runner.constant(enlarge), runner.constant(enlarge[2::4])
         window = np.outer(np.hanning(self._side), np.hanning(self._side))
         self._window = runner.constant(WINDOW / (1 - WINDOW) * window.ravel() / window.sum())
-        self._penalties = runner.constant(SCALE_PENALTY * (np.array(SCALES) != 1))
+        self._penalties = runner.constant((SCALE_PENALTY if options.recover else PUBLISHED_PENALTY) * (np.array(SCALES) != 1))
 
     def start(self, frame: Frame, box: Box) -> SiameseTarget:
         view = View(SiameseTarget(row=self._runner.new_row(), fill=choose_fill(frame, box)), frame, box)
