@@ -50,6 +50,8 @@ class Algorithm(ABC, Generic[T]):
     """The share of a target's usual peak above which it counts as seen."""
     later_share = 0.5
     """The share of its peak on the frame that it was learned from that a target usually keeps on later ones."""
+    unseen_growth = 1.0
+    """How far the size that it gives on a weak match may be followed, as a factor of the size last seen."""
     calibrated = False
     """Whether every target's usual peak is 1, so that none is measured."""
     runner: "Runner"

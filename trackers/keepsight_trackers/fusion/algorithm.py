@@ -9,7 +9,7 @@ from keepsight_trackers.eco.algorithm import EcoHc, EcoTarget
 from keepsight_trackers.eco.options import EcoHcOptions
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.fusion.options import FusionOptions
-from keepsight_trackers.fusion.verdict import LOGITS, weigh
+from keepsight_trackers.fusion.verdict import NETWORK_PEAKS, weigh
 from keepsight_trackers.siamese.regression import Proposals, Regression, RegressionTarget
 from keepsight_trackers.stages import Runner
 from keepsight_trackers.usual import Usual
@@ -47,13 +47,19 @@ class Fusion(Algorithm[FusionTarget]):
 
     def __init__(self, options: FusionOptions, runner: Runner) -> None:
         self._filter = _Filter(EcoHcOptions(), runner)
-        self._network, self._logits = Regression(options.regression, runner.sibling()), LOGITS[options.network]
+        self._network, self._ends = Regression(options.regression, runner.sibling()), NETWORK_PEAKS[options.network]
 
     def start(self, frame: Frame, box: Box) -> FusionTarget:
         filtered, matched = self._filter.start(frame, box), self._network.start(frame, box)
         [itself] = self._filter.locate([View(filtered, frame, box)])
         usual, iterations = Usual(itself.peak * self._filter.later_share), filtered.take_iterations()
-        return FusionTarget(filtered=filtered, matched=matched, filter_usual=usual, aspect=box.width / box.height, cg_iterations=iterations)
+        return FusionTarget(
+            filtered=filtered,
+            matched=matched,
+            filter_usual=usual,
+            aspect=box.width / box.height,
+            cg_iterations=iterations,
+        )
 
     def locate(self, views: Sequence[View[FusionTarget]]) -> list[Estimate]:
         filtered = self._filter.locate([View(target.filtered, frame, box) for target, frame, box in views])
@@ -71,7 +77,7 @@ class Fusion(Algorithm[FusionTarget]):
 
     def _join(self, view: View[FusionTarget], filtered: Estimate, proposals: Proposals) -> Estimate:
         target, frame, last = view
-        verdict = weigh(last, filtered, proposals, target.filter_usual.peak, target.dissent, self._logits)
+        verdict = weigh(last, filtered, proposals, target.filter_usual.peak, target.dissent, self._ends)
         (filter_x, filter_y), (network_x, network_y) = filtered.box.center, verdict.proposal.center
         x, y = verdict.pull * (network_x - filter_x), verdict.pull * (network_y - filter_y)
         growth = (filtered.box.width / last.width) ** (1 - verdict.lead)

@@ -8,7 +8,7 @@ from keepsight_trackers.siamese.regression import Proposals
 
 Range = tuple[float, float]
 
-LOGITS: dict[str, Range] = {"siamrpn": (-5.5, 5.5), "nanotrack": (0.5, 7)}
+NETWORK_PEAKS: dict[str, Range] = {"siamrpn": (0, 11), "nanotrack": (0.5, 7)}
 """What each network gives where the target is absent, and where it is in plain sight."""
 NOISE_PEAK = 0.07
 RIGID_PEAKS = (0.55, 0.25)
@@ -34,16 +34,16 @@ class Verdict(NamedTuple):
     score: float
 
 
-def weigh(last: Box, filtered: Estimate, proposals: Proposals, usual: float, dissent: int, logits: Range) -> Verdict:
+def weigh(last: Box, filtered: Estimate, proposals: Proposals, usual: float, dissent: int, ends: Range) -> Verdict:
     """`usual` is the filter's usual peak on this target."""
     lead = _share(0.7 * usual + 0.3 * filtered.peak, RIGID_PEAKS)
     by_filter = _share(filtered.peak, (NOISE_PEAK, max(usual, NOISE_PEAK + 0.05)))
     best, near = proposals
     apart = best.box.overlap(filtered.box) < SAME_OBJECT
-    proposal, by_network = (near if apart else best).box, _share((near if apart else best).peak, logits)
-    dissents = apart and _share(best.peak, logits) - by_network > _between(DISSENT_GAPS, lead)
+    proposal, by_network = (near if apart else best).box, _share((near if apart else best).peak, ends)
+    dissents = apart and _share(best.peak, ends) - by_network > _between(DISSENT_GAPS, lead)
     if dissents and (dissent >= _between(DISSENT_FRAMES, lead) or by_filter + by_network < HOPELESS):
-        proposal, by_network, by_filter, lead, pull = best.box, _share(best.peak, logits), 0.0, 1.0, 1.0
+        proposal, by_network, by_filter, lead, pull = best.box, _share(best.peak, ends), 0.0, 1.0, 1.0
         agreement = proposal.overlap(Box.from_center(*proposal.center, last.width, last.height))
     else:
         agreement, say = proposal.overlap(filtered.box), _between(PULLS, lead)

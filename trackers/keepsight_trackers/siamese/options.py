@@ -97,7 +97,9 @@ class SiamRpnOptions(RegressionOptions):
 class NanoTrackOptions(RegressionOptions):
     """NanoTrack's."""
 
-    version: Literal["v2", "v3"] = Field(default="v3", description="v2 is a smaller network: faster, and less accurate on the ground.")
+    version: Literal["v2", "v3"] = Field(
+        default="v3", description="v2 is a smaller network: faster, and less accurate on the ground."
+    )
     settings: Literal["measured", "published"] = Field(
         default="measured", description="The loop's settings: those that score best here, or the authors'."
     )

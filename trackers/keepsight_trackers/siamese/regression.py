@@ -42,7 +42,7 @@ class RegressionTarget(SiameseTarget):
 class Proposal(NamedTuple):
     """A box as the network gave it. `trust` is its probability, less the penalty for a change of size or shape.
 
-    `peak` is the logit, since most networks give a probability over 0.9 even to a covered target.
+    `peak` is its logit above an absent target's. Most networks give a probability over 0.9 even to a covered target.
     """
 
     box: Box
@@ -60,7 +60,7 @@ class Proposals(NamedTuple):
 class Regression(Algorithm[RegressionTarget]):
     """Scores each candidate by its probability, its likeness in size and shape, and its nearness."""
 
-    seen_above, later_share = 0.45, 0.8
+    seen_above, later_share, unseen_growth = 0.36, 0.8, 1.3
 
     def __init__(self, options: RegressionOptions, runner: Runner) -> None:
         self._matcher, self._runner, self._tuning = Matcher(options, runner), runner, options.tuning
@@ -148,7 +148,7 @@ class Regression(Algorithm[RegressionTarget]):
         logit, x, y, width, height, trust = passes[consensus(boxes, passes[:, 0].tolist())].tolist()
         step, (wide, tall) = context_side(*view.box[2:]) / TEMPLATE_SIDE, view.target.bias
         box = Box.from_center(*view.box.center, max(width, 1) * wide * step, max(height, 1) * tall * step)
-        return Proposal(box.moved(x * step, y * step), logit, trust)
+        return Proposal(box.moved(x * step, y * step), logit - self._network.absent_logit, trust)
 
 
 def _as_meant(view: View[RegressionTarget]) -> View[RegressionTarget]:

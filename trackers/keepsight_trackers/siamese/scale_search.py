@@ -36,7 +36,9 @@ class ScaleSearch(Algorithm[SiameseTarget]):
         self._fine, self._coarse = runner.constant(enlarge), runner.constant(enlarge[2::4])
         window = np.outer(np.hanning(self._side), np.hanning(self._side))
         self._window = runner.constant(WINDOW / (1 - WINDOW) * window.ravel() / window.sum())
-        self._penalties = runner.constant((SCALE_PENALTY if options.recover else PUBLISHED_PENALTY) * (np.array(SCALES) != 1))
+        self._penalties = runner.constant(
+            (SCALE_PENALTY if options.recover else PUBLISHED_PENALTY) * (np.array(SCALES) != 1)
+        )
 
     def start(self, frame: Frame, box: Box) -> SiameseTarget:
         view = View(SiameseTarget(row=self._runner.new_row(), fill=choose_fill(frame, box)), frame, box)

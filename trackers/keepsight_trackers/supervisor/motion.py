@@ -16,6 +16,7 @@ class Motion:
     def __init__(self, frame: Frame, box: Box, *, watch_camera: bool) -> None:
         self.box = box
         """Where the target was last placed."""
+        self.seen_size = box.width, box.height
         self.pan = 0j
         """How far the ground has moved through the picture since the start."""
         self._now_us, self._resolution = frame.time_us, (frame.width, frame.height)
@@ -49,8 +50,10 @@ class Motion:
         """The move from `box` to this frame's place."""
         return self.pan - self._pan_when_placed + (self._velocity - self._pan_velocity) * self._ahead_s()
 
-    def place(self, box: Box) -> None:
-        """The target is here."""
+    def place(self, box: Box, *, seen: bool) -> None:
+        """The target is here, or probably is."""
+        if seen:
+            self.seen_size = box.width, box.height
         move, seconds = complex(*box.center) - complex(*self.box.center), self._unplaced_s
         # Frames that arrive in a burst may be stamped microseconds apart, and such a step says little of the speed.
         rate = VELOCITY_RATE * min(seconds * 1e6 / DEFAULT_FRAME_US, 1)
@@ -66,6 +69,7 @@ class Motion:
             across, down = frame.width / self._resolution[0], frame.height / self._resolution[1]
             self._resolution, (x, y, width, height) = (frame.width, frame.height), self.box
             self.box = Box(x * across, y * down, width * across, height * down)
+            self.seen_size = self.seen_size[0] * across, self.seen_size[1] * down
             self.pan, self._pan_when_placed, self._velocity, self._pan_velocity = (
                 complex(each.real * across, each.imag * down)
                 for each in (self.pan, self._pan_when_placed, self._velocity, self._pan_velocity)

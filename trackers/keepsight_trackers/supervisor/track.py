@@ -38,6 +38,11 @@ class Glimpse(NamedTuple):
     confidence: float
     jump: float
 
+    @property
+    def is_near(self) -> bool:
+        """Whether a coasting box may go there."""
+        return self.jump < (2 * SLACK if self.confidence > PROMISING else SLACK)
+
 
 class Track:
     """Unsupervised, every estimate is taken, and the rest is only reported."""
@@ -74,7 +79,7 @@ class Track:
                 return self._accept(frame, estimate)
         if not self._featureless and (found := (yield from self._find(frame, expected, glimpses))):
             return self._accept(frame, found)
-        return self._coast(expected, max(glimpses, key=lambda each: (each.jump < SLACK, each.confidence)), step_us)
+        return self._coast(expected, max(glimpses, key=lambda each: (each.is_near, each.confidence)), step_us)
 
     def take_lesson(self) -> View[Any] | None:
         """The sighting that the algorithm is still to learn from, handed out once."""
@@ -120,17 +125,19 @@ class Track:
         return confidence > SEEN + min(suspicion, 1) * (NEAR_BAR - SEEN + penalty)
 
     def _coast(self, box: Box, glimpse: Glimpse, step_us: int) -> Observation:
-        followed = glimpse.confidence if glimpse.jump < SLACK else 0
+        followed = glimpse.confidence if glimpse.is_near else 0
         if followed > GLIMPSED:
-            box = Box.from_center(*glimpse.estimate.box.center, box.width, box.height)
-            self._motion.place(box)
+            sides, most = zip(glimpse.estimate.box[2:], self._motion.seen_size, strict=True), self.algorithm.unseen_growth
+            width, height = (min(max(side, seen / most), seen * most) for side, seen in sides)
+            box = Box.from_center(*glimpse.estimate.box.center, width, height)
+            self._motion.place(box, seen=False)
         self._suspicion += max(1 - followed / SEEN, 0) * step_us / SUSPECT_AFTER_US
         state = State.LOST if self._unseen_us > LOST_AFTER_US else State.COASTING
         return self._report(glimpse.estimate._replace(box=box), state, min(glimpse.confidence, SEEN))
 
     def _accept(self, frame: Frame, estimate: Estimate) -> Observation:
         confidence = self._confidence(estimate)
-        self._motion.place(estimate.box)
+        self._motion.place(estimate.box, seen=True)
         if self._supervised:
             self._search.learn(frame, estimate.box, confidence)
         self._rival, self._suspicion, self._clutter = 0.0, 0.0, SEEN

@@ -51,6 +51,9 @@ class Network(nn.Module, ABC):
 class BoxNetwork(Network):
     """A network that gives a score and a box for each of its anchors in each cell."""
 
+    absent_logit = 0.0
+    """Its usual best logit where the target is absent."""
+
     @abstractmethod
     def candidates(self, maps: Tensor) -> Tensor:
         """(..., outputs, cells, cells) -> (..., 5, anchors, cells, cells): logit, x, y, width and height.

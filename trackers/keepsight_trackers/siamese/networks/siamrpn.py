@@ -25,6 +25,7 @@ class SiamRpn(BoxNetwork):
     """Its maps are a logit and four offsets for each anchor. Training leaves `early` as ImageNet made it."""
 
     graph, stride, kernel_shape, outputs, cells = "siamrpn", 16, (2 * LEVEL, KERNEL), 5 * len(ANCHORS), 16
+    absent_logit = -5.5
     anchors: Tensor
 
     def __init__(self, backbone: nn.Sequential | None = None) -> None:
