@@ -8,7 +8,7 @@ from keepsight import Box, State
 from keepsight_trackers import create
 from keepsight_trackers.algorithm import Estimate
 from keepsight_trackers.fusion.algorithm import Fusion
-from keepsight_trackers.fusion.verdict import weigh
+from keepsight_trackers.fusion.verdict import History, weigh
 from keepsight_trackers.siamese.regression import Proposal, Proposals
 from tests.trackers.tracking import BOX, FRAMES, follow
 
@@ -17,7 +17,10 @@ HERE, BESIDE, THERE = Box(100, 100, 40, 40), Box(103, 100, 44, 40), Box(170, 100
 
 def verdict(peak, best, near=None, usual=0.6, dissent=0):
     proposals = Proposals(Proposal(*best, 1), Proposal(*(near or best), 1))
-    return weigh(HERE, Estimate(HERE, peak), proposals, usual, dissent, (0, 10))
+    history = History(usual)
+    for _ in range(dissent):
+        history.add(usual, dissents=True)
+    return weigh(HERE, Estimate(HERE, peak), proposals, history, (0, 10))
 
 
 def test_the_filter_leads_on_a_rigid_target_and_the_network_on_one_that_deforms():

@@ -9,11 +9,9 @@ from keepsight_trackers.eco.algorithm import EcoHc, EcoTarget
 from keepsight_trackers.eco.options import EcoHcOptions
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.fusion.options import FusionOptions
-from keepsight_trackers.fusion.verdict import NETWORK_PEAKS, weigh
+from keepsight_trackers.fusion.verdict import NETWORK_PEAKS, History, weigh
 from keepsight_trackers.siamese.regression import Proposals, Regression, RegressionTarget
 from keepsight_trackers.stages import Runner
-from keepsight_trackers.usual import Usual
-
 
 ASPECT_RATE = 0.025
 """How fast a box goes back to its first shape. A network goes on agreeing with a box that an occluder once cut."""
@@ -29,13 +27,11 @@ class FusionTarget(Target):
 
     filtered: EcoTarget
     matched: RegressionTarget
-    filter_usual: Usual
+    history: History
     aspect: float
     """The first box's width over its height."""
     stray: tuple[float, float] = (0, 0)
     """The network's own place, from the box's. Searching from there keeps the filter from dragging it along."""
-    dissent: int = 0
-    """For how many frames the network has preferred somewhere else."""
     noted: tuple[float, tuple[float, float], bool] = (0, (0, 0), False)
     """The filter's peak, the stray and the dissent of the last `locate`."""
 
@@ -52,11 +48,11 @@ class Fusion(Algorithm[FusionTarget]):
     def start(self, frame: Frame, box: Box) -> FusionTarget:
         filtered, matched = self._filter.start(frame, box), self._network.start(frame, box)
         [itself] = self._filter.locate([View(filtered, frame, box)])
-        usual, iterations = Usual(itself.peak * self._filter.later_share), filtered.take_iterations()
+        history, iterations = History(itself.peak * self._filter.later_share), filtered.take_iterations()
         return FusionTarget(
             filtered=filtered,
             matched=matched,
-            filter_usual=usual,
+            history=history,
             aspect=box.width / box.height,
             cg_iterations=iterations,
         )
@@ -71,13 +67,12 @@ class Fusion(Algorithm[FusionTarget]):
         self._filter.learn([View(target.filtered, frame, box) for target, frame, box in views])
         for target, _, _ in views:
             peak, target.stray, dissents = target.noted
-            target.filter_usual.add(peak)
-            target.dissent = target.dissent + 1 if dissents else 0
+            target.history.add(peak, dissents=dissents)
             target.cg_iterations += target.filtered.take_iterations()
 
     def _join(self, view: View[FusionTarget], filtered: Estimate, proposals: Proposals) -> Estimate:
         target, frame, last = view
-        verdict = weigh(last, filtered, proposals, target.filter_usual.peak, target.dissent, self._ends)
+        verdict = weigh(last, filtered, proposals, target.history, self._ends)
         (filter_x, filter_y), (network_x, network_y) = filtered.box.center, verdict.proposal.center
         x, y = verdict.pull * (network_x - filter_x), verdict.pull * (network_y - filter_y)
         growth = (filtered.box.width / last.width) ** (1 - verdict.lead)

@@ -5,21 +5,39 @@ from typing import NamedTuple
 from keepsight.values import Box
 from keepsight_trackers.algorithm import Estimate
 from keepsight_trackers.siamese.regression import Proposals
+from keepsight_trackers.usual import Usual
 
 Range = tuple[float, float]
 
 NETWORK_PEAKS: dict[str, Range] = {"siamrpn": (0, 11), "nanotrack": (0.5, 7)}
 """What each network gives where the target is absent, and where it is in plain sight."""
-NOISE_PEAK = 0.07
+NOISE_PEAK, LASTING_RATE = 0.07, 0.005
 RIGID_PEAKS = (0.55, 0.25)
 """The filter peaks at the first on a rigid, textured target, and at the second on one that it can barely follow."""
-PULLS, SIZE_RATES = (0.2, 0.9), (0.1, 0.4)
+PULLS, SIZE_RATES = (0.15, 0.9), (0.08, 0.42)
 """The network's say in place and in size, from the filter's full lead to its own."""
 DISSENT_GAPS, DISSENT_FRAMES = (0.5, 0.1), (4.5, 0)
 """Likewise, by how much and for how long it must prefer another place to move the box there."""
 SAME_OBJECT, HOPELESS = 0.3, 0.7
 FILTER_SHARE = 0.45
 """Of the score. It is too little for a target to be seen by the filter alone, which would go on to learn anything."""
+
+
+class History:
+    """How the two parts have fared on one target."""
+
+    def __init__(self, filter_peak: float) -> None:
+        self.recent = Usual(filter_peak)
+        self.lasting = Usual(filter_peak, LASTING_RATE)
+        """It decides who leads, so that a spell behind a look-alike does not hand the lead to the network."""
+        self.dissent = 0
+        """For how many frames the network has preferred somewhere else."""
+
+    def add(self, filter_peak: float, *, dissents: bool) -> None:
+        """One more sighting."""
+        self.recent.add(filter_peak)
+        self.lasting.add(filter_peak)
+        self.dissent = self.dissent + 1 if dissents else 0
 
 
 class Verdict(NamedTuple):
@@ -34,15 +52,15 @@ class Verdict(NamedTuple):
     score: float
 
 
-def weigh(last: Box, filtered: Estimate, proposals: Proposals, usual: float, dissent: int, ends: Range) -> Verdict:
-    """`usual` is the filter's usual peak on this target."""
-    lead = _share(0.7 * usual + 0.3 * filtered.peak, RIGID_PEAKS)
-    by_filter = _share(filtered.peak, (NOISE_PEAK, max(usual, NOISE_PEAK + 0.05)))
+def weigh(last: Box, filtered: Estimate, proposals: Proposals, history: History, ends: Range) -> Verdict:
+    """`last` is the box that both searched around, and `ends` is from `NETWORK_PEAKS`."""
+    lead = _share(0.9 * history.lasting.peak + 0.1 * filtered.peak, RIGID_PEAKS)
+    by_filter = _share(filtered.peak, (NOISE_PEAK, max(history.recent.peak, NOISE_PEAK + 0.05)))
     best, near = proposals
     apart = best.box.overlap(filtered.box) < SAME_OBJECT
     proposal, by_network = (near if apart else best).box, _share((near if apart else best).peak, ends)
     dissents = apart and _share(best.peak, ends) - by_network > _between(DISSENT_GAPS, lead)
-    if dissents and (dissent >= _between(DISSENT_FRAMES, lead) or by_filter + by_network < HOPELESS):
+    if dissents and (history.dissent >= _between(DISSENT_FRAMES, lead) or by_filter + by_network < HOPELESS):
         proposal, by_network, by_filter, lead, pull = best.box, _share(best.peak, ends), 0.0, 1.0, 1.0
         agreement = proposal.overlap(Box.from_center(*proposal.center, last.width, last.height))
     else:

@@ -127,7 +127,10 @@ class Track:
     def _coast(self, box: Box, glimpse: Glimpse, step_us: int) -> Observation:
         followed = glimpse.confidence if glimpse.is_near else 0
         if followed > GLIMPSED:
-            sides, most = zip(glimpse.estimate.box[2:], self._motion.seen_size, strict=True), self.algorithm.unseen_growth
+            sides, most = (
+                zip(glimpse.estimate.box[2:], self._motion.seen_size, strict=True),
+                self.algorithm.unseen_growth,
+            )
             width, height = (min(max(side, seen / most), seen * most) for side, seen in sides)
             box = Box.from_center(*glimpse.estimate.box.center, width, height)
             self._motion.place(box, seen=False)
