@@ -1,5 +1,6 @@
 """The rules that weigh the filter's answer against the network's."""
 
+import math
 from typing import NamedTuple
 
 from keepsight.values import Box
@@ -14,6 +15,8 @@ NETWORK_PEAKS: dict[str, Range] = {"siamrpn": (0, 11), "nanotrack": (0.5, 7)}
 NOISE_PEAK, LASTING_RATE = 0.07, 0.005
 RIGID_PEAKS = (0.55, 0.25)
 """The filter peaks at the first on a rigid, textured target, and at the second on one that it can barely follow."""
+TINY_SIDES = (20, 12)
+"""On a target of the second size, in pixels, the filter's peak is mostly the background's."""
 PULLS, SIZE_RATES = (0.15, 0.9), (0.08, 0.42)
 """The network's say in place and in size, from the filter's full lead to its own."""
 DISSENT_GAPS, DISSENT_FRAMES = (0.5, 0.1), (4.5, 0)
@@ -55,6 +58,7 @@ class Verdict(NamedTuple):
 def weigh(last: Box, filtered: Estimate, proposals: Proposals, history: History, ends: Range) -> Verdict:
     """`last` is the box that both searched around, and `ends` is from `NETWORK_PEAKS`."""
     lead = _share(0.9 * history.lasting.peak + 0.1 * filtered.peak, RIGID_PEAKS)
+    lead = max(lead, _share(math.sqrt(last.width * last.height), TINY_SIDES))
     by_filter = _share(filtered.peak, (NOISE_PEAK, max(history.recent.peak, NOISE_PEAK + 0.05)))
     best, near = proposals
     apart = best.box.overlap(filtered.box) < SAME_OBJECT
