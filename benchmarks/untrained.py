@@ -65,9 +65,14 @@ def _stand_in(weights):
     source = next(each.source for each in choices if isinstance(each, SiameseOptions) and weights in each.weights)
     shapes = {key: tuple(each.shape) for key, each in build_network(source.network).state_dict().items()}
     tensors = synthetic_tensors({key: shape for key, shape in shapes.items() if key != "anchors"})
-    # NanoTrack's correlations are not scaled, and its boxes are exponentials.
+    # NanoTrack's correlations are not scaled, and a box that followed its noise would magnify rounding.
     tensors |= {key: each / 64 for key, each in tensors.items() if key.endswith("conv_kernel.1.weight")}
-    tensors |= {key: each / 20 for key, each in tensors.items() if key.endswith("_pred.0.weight")}
+    tensors |= {
+        key: each / 500 for key, each in tensors.items() if key.endswith(("_pred.0.weight", "_logits.0.weight"))
+    }
+    tensors |= {
+        key: torch.tensor([0.0, 3]) for key in tensors if key.endswith(("cls_pred.0.bias", "cls_logits.0.bias"))
+    }
     return tensors | {key: each + math.log(32) for key, each in tensors.items() if key.endswith("bbox_pred.0.bias")}
 
 

@@ -86,6 +86,12 @@ def test_heavy_targets_are_refused_at_a_workers_limit_and_nothing_else_is_lost(s
             heavy.remove_target(target)
         assert heavy.add_target(FRAMES[0], BOX).id == kept[-1] + 1
 
+    def both_take_sessions():
+        with Client(small.address) as client, client.session("kcf"), client.session("kcf"):
+            return {session.worker for session in client.sessions()} == {0, 1}
+
+    eventually(both_take_sessions)
+
 
 @pytest.mark.parametrize(("hurt", "how"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
 def test_a_lost_worker_is_replaced_and_only_its_sessions_restart(small, hurt, how):

@@ -53,8 +53,7 @@ def assert_alike(device, batched, alone):
 @pytest.mark.parametrize(("tracker", "options"), CONFIGURATIONS)
 def test_mixed_targets_sizes_and_ages_match_one_at_a_time(device, tracker, options):
     config = configure(tracker, options)
-    # SiamRPN++ takes a CPU a second a frame, and a NanoTrack of random weights wanders, which magnifies rounding.
-    targets, frames = {"siamrpn-r50": (TARGETS[:1], 2), "nanotrack": (TARGETS, 7)}.get(tracker, (TARGETS, 12))
+    targets, frames = (TARGETS[:1], 2) if tracker == "siamrpn-r50" else (TARGETS, 12)  # a second a frame on a CPU
     batched, alone = (play(engine, config, targets, frames) for engine in (Engine(device, batched=True), Engine()))
     assert_alike(device, batched, alone)
 

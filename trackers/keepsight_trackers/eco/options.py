@@ -7,8 +7,6 @@ from pydantic import Field
 from keepsight_trackers.options import Options
 from keepsight_trackers.weights import OnHub, Weights
 
-Scale = Literal["filter", "search", "fixed"]
-SCALE_HELP = "How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all."
 SAMPLES_HELP = "Past samples kept. More remember more views, for time and memory."
 RESNET = OnHub(
     name="resnet18.a1_in1k",
@@ -45,7 +43,10 @@ class EcoHcOptions(Options):
         le=8,
         description="The searched square's side, in target sizes. Higher follows faster motion, and sees less detail.",
     )
-    scale: Scale = Field(default="filter", description=SCALE_HELP)
+    scale: Literal["filter", "search", "fixed"] = Field(
+        default="filter",
+        description="How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all.",
+    )
     search_steps: int = Field(
         default=1,
         ge=1,
@@ -58,7 +59,6 @@ class EcoOptions(EcoHcOptions):
     """The same options, for the tracker that loads a network."""
 
     samples: int = Field(default=30, ge=2, le=60, description=SAMPLES_HELP)
-    scale: Scale = Field(default="search", description=SCALE_HELP)
 
     @property
     def weights(self) -> tuple[Weights, ...]:

@@ -85,7 +85,7 @@ def untrained_network() -> SiamRpn:
         # timm's first layer takes standardised RGB.
         weight, bias = list(network.early.parameters())[:2]
         mean, deviation = torch.tensor([MEAN, DEVIATION])[..., None, None]
-        bias += (weight * (0.5 - mean) / deviation).sum((1, 2, 3))
+        bias.add_((weight * (0.5 - mean) / deviation).sum((1, 2, 3)))
         weight.copy_((weight / (2 * deviation)).flip(1))
         weight, bias = network.last.parameters()
         weight.mul_(0.05)
