@@ -1,26 +1,25 @@
-"""Draws demo.jpg: two cars followed through the demo scene. Run it as `python docs/images/demo_picture.py`."""
+"""Draws demo.jpg: a car followed under trees and found again. Run it as `python docs/images/demo_picture.py`."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from keepsight import Box, Client
+from keepsight import Client
 from keepsight.drawing import draw_targets
 from keepsight.following import follow
 from keepsight.scene import Scene
 from keepsight.sources import timed
 from keepsight_server.private import private_server
 
-WHITE_CAR = Box(758, 386, 96, 60)
-LARGE, SMALL = 130, (0, 190, 290)
+LARGE, SMALL = 70, (104, 140, 190)
 GAP = 6
 
 
 def main() -> None:
-    scene, frames = Scene(), {}
+    scene, frames = Scene(frames=200, wood=True), {}
     with private_server([]) as server, Client(server.address) as client:
-        for step in follow(client.session(), timed(scene), [scene.box(0), WHITE_CAR]):
+        for step in follow(client.session(), timed(scene), [scene.box(0)]):
             if step.number in (LARGE, *SMALL):
                 draw_targets(step.picture.image, step.targets)
                 frames[step.number] = step.picture.image

@@ -44,5 +44,5 @@ def test_the_wood_hides_the_car_when_the_scene_says_so():
     hidden = [index for index in range(len(scene)) if scene.is_hidden(index)]
     assert len(hidden) > 40
     for index, shows in [(hidden[0] - 18, True), *((each, False) for each in hidden[::4]), (hidden[-1] + 18, True)]:
-        blue, green, red = cv2.split(scene.frame(index).astype(np.int16))
+        _, green, red = cv2.split(scene.frame(index).astype(np.int16))
         assert ((red > 140) & (red > 4 * green)).any() == shows  # tail lights are darker

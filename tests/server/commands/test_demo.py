@@ -1,7 +1,21 @@
 import re
 
+from keepsight import State
+from keepsight.scene import Scene
 from keepsight.sources import open_source
+from keepsight_trackers import create
 from tests.footage import keepsight
+from tests.trackers.tracking import follow
+
+
+def test_the_default_tracker_loses_the_car_under_the_trees_and_finds_it_again():
+    scene = Scene(640, 360, 200, wood=True)
+    seen = [None] * 81 + follow(create(), [scene.frame(index) for index in range(80, 200)], scene.box(80))
+    states = [seen[index].state for index in range(len(scene)) if scene.is_hidden(index)]
+    assert State.TRACKING not in states
+    assert states[-1] is State.LOST
+    assert seen[-1].state is State.TRACKING
+    assert seen[-1].box.overlap(scene.box(199)) > 0.6
 
 
 def test_the_demo_tracks_the_car_and_writes_its_video(tmp_path):

@@ -45,7 +45,7 @@ class EcoHcOptions(Options):
     )
     scale: Literal["filter", "search", "fixed"] = Field(
         default="filter",
-        description="How the size is followed: by the scale filter, by searching at several sizes (slower), or not at all.",
+        description="How the size is followed: by the scale filter, by searching several sizes (slow), or not at all.",
     )
     search_steps: int = Field(
         default=1,
