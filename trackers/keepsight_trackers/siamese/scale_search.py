@@ -19,7 +19,7 @@ from keepsight_trackers.stages import Inputs, Runner, State
 
 SCALES = (1.0, 1 / 1.0375, 1.0375)
 SCALE_RATE, WINDOW = 0.59, 0.176
-PUBLISHED_PENALTY, SCALE_PENALTY = 0.0255, 0.015
+PUBLISHED_PENALTY, SCALE_PENALTY = 0.0255, 0.019
 """On a change of scale. With the first, which `recover=false` keeps, the box lags far behind a receding target."""
 ENLARGEMENT = 16
 
