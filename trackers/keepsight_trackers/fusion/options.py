@@ -13,7 +13,7 @@ class FusionOptions(Options):
     """The parts' own settings are fixed, since the rules that join them were measured with those."""
 
     network: Literal["siamrpn", "nanotrack"] = Field(
-        default="siamrpn", description="The bundled network, or NanoTrack v3, which is more accurate and a download."
+        default="siamrpn", description="The bundled network, or NanoTrack v3: a download, slower, and less in doubt."
     )
 
     @property
