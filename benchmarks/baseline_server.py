@@ -30,7 +30,8 @@ class Service(tracking_pb2_grpc.TrackingServiceServicer):
         for request in requests:
             response = pb.TrackResponse(request_id=request.request_id)
             if request.HasField("open"):
-                response.opened.tracker, response.opened.live = "csrt", request.open.live
+                response.opened.session.tracker, response.opened.session.live = "csrt", request.open.live
+                response.opened.origin = pb.ORIGIN_NEW
             elif request.HasField("start"):
                 image = decode(request.start.frame)
                 for chosen in request.start.selections:
@@ -38,7 +39,7 @@ class Service(tracking_pb2_grpc.TrackingServiceServicer):
                     trackers.append(cv2.TrackerCSRT.create())
                     trackers[-1].init(image, box)
                     response.started.targets.append(observation(len(trackers), True, box))
-            else:
+            elif request.HasField("frame"):
                 image = decode(request.frame)
                 response.result.frame_id = request.frame.id
                 response.result.dropped_frames = request.frame.dropped_frames
