@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from keepsight import Client
 from keepsight_server.private import private_server
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -25,6 +26,12 @@ def server():
     """A running server that every test may use and none may harm: `.address` and `.http_address`."""
     with private_server(["eco-hc"], device="cpu") as running:
         yield running
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address) as client:
+        yield client
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,18 +6,12 @@ import numpy as np
 import pytest
 
 import keepsight_trackers
-from keepsight import AsyncClient, BadBoxError, Client, NotFoundError, Past, Point, State
+from keepsight import AsyncClient, BadBoxError, NotFoundError, Past, Point, State
 from keepsight_server.limits import PAST_FRAMES
 from tests.serving import BOX, FRAMES, SCENE, encode, expected
 from tests.video import encode_packets
 
 OTHER = BOX.moved(150, -40)
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.address) as client:
-        yield client
 
 
 @pytest.fixture

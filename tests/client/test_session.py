@@ -30,12 +30,6 @@ OTHER = BOX.moved(150, -40)
 
 
 @pytest.fixture
-def client(server):
-    with Client(server.address) as client:
-        yield client
-
-
-@pytest.fixture
 def session(client):
     with client.session(tracker="eco-hc") as session:
         yield session
