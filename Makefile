@@ -1,29 +1,36 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+PINS := constraints.txt
+BIN := $(VENV)/bin
 
-.PHONY: install demo test lint samples check-image peers gpu
+.PHONY: install demo test test-oldest lint samples check-image peers gpu
 
-install: .venv/installed
+install: $(VENV)/installed
 
 demo: install
 	$(BIN)/keepsight demo
 
 # Tests that need an outside program skip without it. .ci/run installs some of those in these two folders.
-test: .venv/installed-dev
-	PATH="$$PATH:$(CURDIR)/.venv-tools/bin:$(CURDIR)/.venv-linters/bin:/usr/sbin" $(BIN)/pytest
+test: $(VENV)/installed-dev
+	PATH="$$PATH:$(CURDIR)/.venv-tools/bin:$(CURDIR)/.venv-linters/bin:/usr/sbin" $(BIN)/pytest \
+		--numprocesses 2 --dist loadfile $(ARGS)
 
-lint: .venv/installed-dev
+# The same, on the oldest version of each package that the two pyproject.toml files allow.
+test-oldest: build/oldest.txt
+	$(MAKE) test VENV=.venv-oldest PINS=$<
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # The stored snapshots of the tests. docs/snapshots.md says when to remake them.
-samples: .venv/installed-dev
+samples: $(VENV)/installed-dev
 	$(BIN)/python -m tests.trackers.snapshot.samples
 
 # The Dockerfile's steps in a clean folder, with no Docker engine. It installs PyTorch again.
-check-image: .venv/installed-dev
+check-image: $(VENV)/installed-dev
 	$(BIN)/pytest tests/cluster/image_steps.py
 
 # On the packages that $(PYTHON) already has, since a GPU machine comes with its own build of torch.
@@ -35,11 +42,15 @@ peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --constraint constraints.txt opencv-contrib-python-headless grpcio protobuf
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable .
+$(VENV)/installed: pyproject.toml $(PINS)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint $(PINS) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint $(PINS) --editable '.[dev]'
 	touch $@
+
+build/oldest.txt: pyproject.toml client/pyproject.toml
+	mkdir -p build
+	grep -Eoh '[a-z-]+>=[0-9.]+' $^ | sed 's/>=/==/' | sort -u > $@
