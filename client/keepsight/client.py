@@ -9,14 +9,14 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from keepsight import wire
-from keepsight.base import BaseClient, BaseSession
-from keepsight.calls import Call, frame_call, remove_call, start_call, targets_call
 from keepsight.connection import CALL_TIMEOUT_S, CLOSE_TIMEOUT_S, explain, explained
-from keepsight.detections import KEEP_OVERLAP, MIN_OVERLAP, detections_call
+from keepsight.core.base import BaseClient, BaseSession
+from keepsight.core.calls import Call, frame_call, remove_call, start_call, targets_call
+from keepsight.core.detections import KEEP_OVERLAP, MIN_OVERLAP, detections_call
+from keepsight.core.exchange import Answer, Exchange
+from keepsight.core.pipeline import Pipeline, check_frames
 from keepsight.errors import SessionEndedError, UnavailableError
-from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
-from keepsight.pipeline import Pipeline, check_frames
 from keepsight.records import Result, Selection, SessionInfo, StartFrame, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.values import Observation

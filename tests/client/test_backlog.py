@@ -4,7 +4,7 @@ import pytest
 
 from keepsight import Client, State
 from keepsight.backlog import MAX_PACKETS, inherit_packets
-from keepsight.recall import Recall
+from keepsight.core.recall import Recall
 from keepsight.v1 import tracking_pb2 as pb
 from tests.relay import Relay
 from tests.serving import BOX, FRAMES, SCENE

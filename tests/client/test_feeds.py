@@ -5,10 +5,10 @@ from itertools import islice, pairwise
 
 import pytest
 
-from keepsight import Client, State, playback
+from keepsight import Client, State
 from keepsight.errors import SourceError
 from keepsight.packets import Packet
-from keepsight.sources import open_source
+from keepsight.sources import open_source, playback
 from tests.footage import SCENE
 from tests.rtsp import RtspCamera
 

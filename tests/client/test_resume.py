@@ -12,9 +12,9 @@ import grpc
 import pytest
 
 from keepsight import AsyncClient, Client, Recovery, SessionEndedError, UnavailableError
-from keepsight.compression import Compression
-from keepsight.exchange import MAX_FRUITLESS_RESTARTS, Exchange
-from keepsight.pipeline import MAX_WINDOW
+from keepsight.core.compression import Compression
+from keepsight.core.exchange import MAX_FRUITLESS_RESTARTS, Exchange
+from keepsight.core.pipeline import MAX_WINDOW
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.wire import KEPT_RESPONSES
 from tests.relay import Relay

@@ -20,8 +20,8 @@ from keepsight import (
     State,
     UnavailableError,
 )
-from keepsight.compression import PATIENCE
 from keepsight.connection import sends_jpeg
+from keepsight.core.compression import PATIENCE
 from keepsight.encoding import JPEG_QUALITY
 from tests.relay import Relay
 from tests.serving import BOX, FRAMES, encode, eventually, expected

@@ -14,9 +14,9 @@ from copy import copy
 from dataclasses import dataclass
 
 from keepsight import wire
-from keepsight.compression import Compression
+from keepsight.core.compression import Compression
+from keepsight.core.recall import Recall, frame_of
 from keepsight.errors import CapacityError, KeepsightError, NotFoundError, SessionEndedError, UnavailableError
-from keepsight.recall import Recall, frame_of
 from keepsight.records import Recovery
 from keepsight.v1 import tracking_pb2 as pb
 

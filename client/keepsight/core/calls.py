@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Generic, NamedTuple, TypeVar
 
 from keepsight import wire
+from keepsight.core.exchange import Answer, Exchange
 from keepsight.encoding import write_image
 from keepsight.errors import BadBoxError, BadFrameError, CapacityError, KeepsightError, NotFoundError
-from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.records import Past, Result, Selection, StartFrame, Target
 from keepsight.v1 import tracking_pb2 as pb

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from keepsight.errors import SourceError
-from keepsight.feeds import Pictures, read_camera, reconnecting
-from keepsight.folders import footage_of, list_images, read_image
 from keepsight.images import Array
-from keepsight.playback import Picture, Playback
+from keepsight.sources.feeds import Pictures, read_camera, reconnecting
+from keepsight.sources.folders import footage_of, list_images, read_image
+from keepsight.sources.playback import Picture, Playback
 from keepsight.values import DEFAULT_FRAME_US
 
 __all__ = ["Picture", "Source", "footage_of", "is_feed", "open_source", "paced", "timed"]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from keepsight.calls import opening
-from keepsight.compression import Compression
 from keepsight.connection import CHANNEL_OPTIONS, DEFAULT_ADDRESS, RECONNECT_S, Route, sends_jpeg
+from keepsight.core.calls import opening
+from keepsight.core.compression import Compression
+from keepsight.core.exchange import Exchange
 from keepsight.credentials import File
-from keepsight.exchange import Exchange
 from keepsight.records import Recovery
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 

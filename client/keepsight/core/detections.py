@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from keepsight import wire
-from keepsight.calls import Call, start_call, targets_call
+from keepsight.core.calls import Call, start_call, targets_call
+from keepsight.core.exchange import Exchange
 from keepsight.errors import BadInputError
-from keepsight.exchange import Exchange
 from keepsight.records import Result, StartFrame, Target
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.values import Box, State

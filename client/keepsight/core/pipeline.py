@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from keepsight.backlog import inherit_packets
-from keepsight.calls import Call, frame_call
+from keepsight.core.calls import Call, frame_call
+from keepsight.core.exchange import Answer, Exchange
 from keepsight.errors import BadFrameError, BadInputError, KeepsightError
-from keepsight.exchange import Answer, Exchange
 from keepsight.images import Image
 from keepsight.records import Recovery, Result, StreamItem
 from keepsight.wire import KEPT_RESPONSES

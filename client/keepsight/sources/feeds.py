@@ -8,7 +8,7 @@ from contextlib import closing
 import cv2
 
 from keepsight.errors import SourceError
-from keepsight.playback import Picture
+from keepsight.sources.playback import Picture
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 
