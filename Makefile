@@ -13,7 +13,7 @@ demo: install
 # Tests that need an outside program skip without it. .ci/run installs some of those in these two folders.
 test: $(VENV)/installed-dev
 	PATH="$$PATH:$(CURDIR)/.venv-tools/bin:$(CURDIR)/.venv-linters/bin:/usr/sbin" $(BIN)/pytest \
-		--numprocesses 2 --dist loadfile $(ARGS)
+		--numprocesses 2 --dist worksteal $(ARGS)
 
 # The same, on the oldest version of each package that the two pyproject.toml files allow.
 test-oldest: build/oldest.txt
