@@ -78,7 +78,7 @@ class BatchedRunner(Runner):
         """The views' rows and inputs, as host tensors of `size` entries."""
         first = (np.array(SCRATCH), *prepare(views[0]))
         # Torch reuses pinned memory only once the upload from it has ended, so each batch asks for its own.
-        pinned = self._graphs is not None
+        pinned = self.device.type == "cuda"
         tensors = [torch.empty(size, *a.shape, dtype=torch.from_numpy(a).dtype, pin_memory=pinned) for a in first]
         arrays = [tensor.numpy() for tensor in tensors]
         for array, value in zip(arrays, first, strict=True):
