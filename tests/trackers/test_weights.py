@@ -1,6 +1,7 @@
 import hashlib
 import http.server
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -56,8 +57,13 @@ def run(hub, *command, **environment):
     return subprocess.run(command, env=hub.environment | environment, capture_output=True, text=True, check=False)
 
 
-def fetch(hub, **environment):
-    code = f"from keepsight_trackers.weights import OnHub; print({TINY!r}.fetch())"
+def on_web(hub):
+    address = f"{hub.environment['HF_ENDPOINT']}/someone/tiny/resolve/{TINY.revision}/"
+    return OnWeb(name="tiny", address=address, file="model.safetensors", sha256=DIGEST, licence="MIT")
+
+
+def fetch(hub, weights=TINY, **environment):
+    code = f"from keepsight_trackers.weights import OnHub, OnWeb; print({weights!r}.fetch())"
     return run(hub, sys.executable, "-c", code, **environment)
 
 
@@ -77,16 +83,28 @@ def test_a_download_is_cached_and_the_folder_comes_before_the_cache(hub, tmp_pat
     assert hub.requests == 0
 
 
-def test_a_download_that_differs_is_refused(hub):
+def test_a_download_that_differs_is_refused_and_the_advice_mends_it(hub):
     hub.content = CONTENT.upper()
-    assert "WeightsError: the weights tiny are damaged" in fetch(hub).stderr
+    advice = re.search(r"WeightsError: the weights tiny are damaged .*: delete (\S+)", fetch(hub).stderr)
+    Path(advice[1]).unlink()
+    hub.content = CONTENT
+    assert Path(fetch(hub).stdout.strip()).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("kind", ["hub", "web"])
+def test_offline_mode_asks_nobody_and_a_failure_says_why(hub, tmp_path, kind):
+    weights = TINY if kind == "hub" else on_web(hub)
+    assert "downloaded (OfflineModeIsEnabled)" in fetch(hub, weights, HF_HUB_OFFLINE="1").stderr
+    assert hub.requests == 0
+    not_a_folder = put(tmp_path / "file", b"")
+    assert "downloaded (Not a directory)" in fetch(hub, weights, HF_HOME=str(not_a_folder)).stderr
 
 
 @pytest.mark.parametrize("sound", [True, False])
 def test_a_file_from_the_web_is_kept_only_if_it_is_sound(hub, tmp_path, monkeypatch, sound):
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    address = f"{hub.environment['HF_ENDPOINT']}/someone/tiny/resolve/{TINY.revision}/"
-    weights = OnWeb(name="tiny", address=address, file="model.safetensors", sha256=DIGEST, licence="MIT")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    weights = on_web(hub)
     if sound:
         assert weights.fetch() == weights.fetch() == weights.local()
         assert hub.requests == 1

@@ -60,7 +60,7 @@ class Weights(ABC):
         except Exception as error:  # the hub lets its HTTP library's errors through, and has changed that library
             raise WeightsError(
                 f"the weights {self.name} are not on this machine and could not be downloaded "
-                f"({type(error).__name__}): run `keepsight models {self.name} --to FOLDER` where there is internet, "
+                f"({_reason(error)}): run `keepsight models {self.name} --to FOLDER` where there is internet, "
                 f"copy FOLDER here, and set {FOLDER_VARIABLE} to it"
             ) from error
         if not self.matches(path):
@@ -106,7 +106,7 @@ class OnHub(Weights):
 
 @dataclass(frozen=True, kw_only=True)
 class OnWeb(Weights):
-    """In the web folder `address`. It is cached beside Hugging Face's files."""
+    """In the web folder `address`. It is cached beside Hugging Face's files, and obeys `HF_HUB_OFFLINE` too."""
 
     address: str
 
@@ -114,6 +114,10 @@ class OnWeb(Weights):
         return path if (path := self._cache_place()).is_file() else None
 
     def _download(self) -> Path:
+        from huggingface_hub import constants, errors
+
+        if constants.HF_HUB_OFFLINE:
+            raise errors.OfflineModeIsEnabled
         path = self._cache_place()
         with urllib.request.urlopen(self.address + self.file, timeout=TIMEOUT_S) as reply:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -145,6 +149,13 @@ class ByHand(Weights):
         raise WeightsError(
             f"the weights {self.name} are not on this machine: {self.how}, and set {FOLDER_VARIABLE} to FOLDER"
         )
+
+
+def _reason(error: BaseException) -> str:
+    """The first cause in a few words. A whole message may hold a mirror's address, and clients are shown this."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or type(error).__name__
 
 
 @functools.lru_cache(64)
