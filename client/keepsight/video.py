@@ -12,7 +12,7 @@ from av.video.stream import VideoStream
 from keepsight.drawing import draw_targets
 from keepsight.errors import KeepsightError
 from keepsight.images import BgrConverter, Pixels
-from keepsight.playback import Picture
+from keepsight.sources import Picture
 from keepsight.values import Observation
 
 _TICK = Fraction(1, 90_000)

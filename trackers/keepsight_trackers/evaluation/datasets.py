@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from keepsight.errors import BadInputError
-from keepsight.folders import footage_in, list_images, natural_key, videos_in
+from keepsight.sources.folders import footage_in, list_images, natural_key, videos_in
 from keepsight_trackers.evaluation.sequence import Sequence
 from keepsight_trackers.evaluation.truth import count_lines, read_lines
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from keepsight.errors import BadInputError
-from keepsight.folders import list_images, read_image
 from keepsight.images import BgrConverter, Image, Pixels
 from keepsight.sources import open_source
+from keepsight.sources.folders import list_images, read_image
 from keepsight.values import Box
 from keepsight_trackers.evaluation.truth import Boxes, count_lines, read_truth
 

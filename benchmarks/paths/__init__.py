@@ -1,0 +1,1 @@
+"""The time of every path through keepsight, as Markdown tables: `python -m benchmarks.paths`."""
