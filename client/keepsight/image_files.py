@@ -1,5 +1,6 @@
 """JPEG and PNG files as cameras write them. Sizes are checked before any memory is taken, and damage is refused."""
 
+import re
 import struct
 import zlib
 from contextlib import suppress
@@ -16,6 +17,8 @@ JPEG, PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 MAX_SEGMENTS = 256
 
 _END_OF_IMAGE, _START_OF_SCAN, _APP1 = b"\xff\xd9", 0xFFDA, 0xFFE1
+_QUIRKS = re.compile(r"\b1?\d extraneous bytes before marker 0xd[0-7]|Invalid SOS parameters")
+"""libjpeg's warnings for what some webcams and phones write in every picture: padded restarts, or an odd header."""
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: (False, True, False),
@@ -76,9 +79,13 @@ def _jpeg(data: bytes) -> Array:
         try:
             image: Array = simplejpeg.decode_jpeg(data, "BGR")
         except ValueError as error:
-            if "extraneous bytes" not in str(error):
+            # Only the first warning is told, so after a quirk all that can be checked is that the file has its end.
+            if _QUIRKS.search(str(error)) and data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_SCAN.to_bytes(2)):
+                image = simplejpeg.decode_jpeg(data, "BGR", strict=False)
+            elif "extraneous bytes" in str(error):
+                image = simplejpeg.decode_jpeg(_unpadded(data), "BGR")
+            else:
                 raise
-            image = simplejpeg.decode_jpeg(_unpadded(data), "BGR")
     except BadFrameError:
         raise
     except (ValueError, KeyError) as error:

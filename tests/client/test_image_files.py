@@ -5,6 +5,7 @@ import struct
 import cv2
 import numpy as np
 import pytest
+import simplejpeg
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,13 +33,14 @@ def with_orientation(orientation, order="<", before=b""):
 
 JPEG, PNG = encode(IMAGE), encode(IMAGE, ".png")
 PROGRESSIVE = encode(IMAGE, ".jpg", cv2.IMWRITE_JPEG_PROGRESSIVE, 1)
+RESTARTS = encode(IMAGE, ".jpg", cv2.IMWRITE_JPEG_RST_INTERVAL, 2)
 FILES = {
     "jpeg": JPEG,
     "png": PNG,
     "png with alpha": encode(cv2.cvtColor(IMAGE, cv2.COLOR_BGR2BGRA), ".png"),
     "gray jpeg": encode(gray(IMAGE)),
     "progressive": PROGRESSIVE,
-    "restart markers": encode(IMAGE, ".jpg", cv2.IMWRITE_JPEG_RST_INTERVAL, 2),
+    "restart markers": RESTARTS,
     "4:2:2": encode(IMAGE, ".jpg", cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422),
     "4:1:1": encode(IMAGE, ".jpg", cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411),
     **{f"orientation {number}": with_orientation(number) for number in range(10)},
@@ -72,6 +74,23 @@ def test_padding_before_or_after_the_end_marker_changes_nothing(clean, filler):
             assert np.array_equal(decode_file(padded), decode_file(clean))
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (b"\xff\xd1", b"\0\0\0\0\xff\xd1"),
+        (b"\3\x11\0\x3f\0", b"\3\x11\0\0\0"),
+    ],
+    ids=["padded restarts", "scan parameters"],
+)
+def test_a_cameras_quirk_is_not_damage_and_does_not_hide_a_cut(usual, odd):
+    quirky = RESTARTS.replace(usual, odd)
+    with pytest.raises(ValueError, match="JPEG"):
+        simplejpeg.decode_jpeg(quirky)
+    assert np.array_equal(decode_file(quirky), decode_file(RESTARTS))
+    with pytest.raises(BadFrameError, match="damaged"):
+        decode_file(quirky[:-500])
+
+
 def test_what_follows_the_picture_is_ignored():
     assert np.array_equal(decode_file(JPEG + encode(IMAGE[:9]) + b"trailer"), decode_file(JPEG))
     assert np.array_equal(decode_file(PNG + bytes(99)), IMAGE)
@@ -93,6 +112,7 @@ def test_a_header_that_claims_too_many_pixels_is_refused():
         JPEG[:900] + JPEG[1400:],
         JPEG[:1400] + JPEG[900:],
         JPEG[:-900] + bytes(9000) + JPEG[-2:],
+        RESTARTS[:1400] + RESTARTS[1350:],
         PNG[:-500],
         PNG[:20],
         re.sub(rb"(?s)(?<=IDAT.{500}).", b"?", PNG),
