@@ -4,11 +4,13 @@ from typing import get_args
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from keepsight.errors import BadFrameError
 from keepsight.image_files import file_bytes
-from keepsight.images import Image, PixelFormat, RawImage
+from keepsight.images import Array, Image, PixelFormat, RawImage
 from keepsight.packets import Codec, Packet
+from keepsight.thermal import Levels
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.wire import MAX_FRAME_BYTES
 
@@ -17,6 +19,7 @@ FORMAT_NUMBERS = {name: pb.PixelFormat.Value(f"PIXEL_FORMAT_{name.upper()}") for
 CODEC_NUMBERS = {name: pb.Codec.Value(f"CODEC_{name.upper()}") for name in get_args(Codec)}
 FORMATS: dict[int, PixelFormat] = {number: name for name, number in FORMAT_NUMBERS.items()}
 CODECS: dict[int, Codec] = {number: name for name, number in CODEC_NUMBERS.items()}
+_VIDEO_LUMA, _VIDEO_CHROMA = Levels(16, 235), Levels(15.5, 239.5)  # which leaves gray at 128
 
 
 def write_image(message: pb.Frame, image: Image, *, jpeg: bool) -> None:
@@ -44,12 +47,22 @@ def _write_raw(message: pb.RawImage, image: RawImage) -> None:
 def _compressed(image: RawImage) -> bytes:
     """JPEG has only 8 bits, so 16 go as PNG."""
     if image.is_16_bit:
-        data = cv2.imencode(".png", image.planes[0])[1]
+        data = cv2.imencode(".png", image.planes[0])[1].tobytes()
+    elif len(image.planes) > 1:
+        data = simplejpeg.encode_jpeg_yuv_planes(*_jpeg_planes(image), JPEG_QUALITY)
     else:
         pixels = image.planes[0] if image.format == "gray" else image.to_bgr()
-        data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-    _check_length(data.size)
-    return data.tobytes()
+        data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    _check_length(len(data))
+    return data
+
+
+def _jpeg_planes(image: RawImage) -> list[Array]:
+    """Y, U and V from 0 to 255. JPEG holds these itself, so a detour through BGR would only double the time."""
+    luma, *chroma = image.planes
+    if not image.full_range:
+        luma, chroma = _VIDEO_LUMA.apply(luma), [_VIDEO_CHROMA.apply(plane) for plane in chroma]
+    return [luma, *(cv2.split(chroma[0]) if image.format == "nv12" else chroma)]
 
 
 def _check_length(length: int) -> None:

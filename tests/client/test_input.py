@@ -3,7 +3,10 @@
 import cv2
 import pytest
 
-from keepsight import BadBoxError, BadFrameError, Client, Packet, Point, RawImage, State
+from keepsight import BadBoxError, BadFrameError, Packet, Point, RawImage, State
+from keepsight.encoding import write_image
+from keepsight.image_files import decode_file
+from keepsight.v1 import tracking_pb2 as pb
 from keepsight_trackers import create
 from tests.formats import FORMATS, thermal
 from tests.serving import BOX, FRAMES, SCENE, encode
@@ -18,9 +21,8 @@ INPUTS = {
 
 
 @pytest.fixture
-def session(server):
-    with Client(server.address) as client, client.session("eco-hc") as opened:
-        yield opened
+def session(client):
+    return client.session("eco-hc")
 
 
 @pytest.mark.parametrize("kind", INPUTS)
@@ -43,6 +45,20 @@ def test_packets_are_tracked_as_the_frames_that_they_hold(session, codec, settin
         assert result.size == (640, 360)
         assert result.targets[target.id].state is State.TRACKING
         assert result.targets[target.id].box.overlap(SCENE.box(index)) > 0.8
+
+
+@pytest.mark.parametrize("full_range", [False, True])
+@pytest.mark.parametrize("size", [(640, 360), (123, 91)])
+@pytest.mark.parametrize("format", ["nv12", "i420"])
+def test_yuv_keeps_its_colours_as_jpeg(format, size, full_range):
+    luma, *chroma = FORMATS[format](FRAMES[0]).planes
+    width, height = size
+    planes = [luma[:height, :width], *(plane[: -(-height // 2), : -(-width // 2)] for plane in chroma)]
+    image = RawImage(planes, format, full_range=full_range)
+    write_image(message := pb.Frame(), image, jpeg=True)
+    error = decode_file(message.encoded) - image.to_bgr().astype(float)
+    assert abs(error).mean() < 3
+    assert abs(error.mean((0, 1))).max() < 0.5
 
 
 def test_a_refused_frame_or_click_costs_nothing_else(session):
