@@ -56,6 +56,17 @@ def test_a_frozen_camera_is_noticed_and_closing_ends_the_retries(tmp_path, monke
     assert not reader.is_alive()
 
 
+def test_closing_ends_another_threads_reading_of_a_healthy_feed(tmp_path):
+    with RtspCamera(tmp_path) as camera:
+        with open_source(camera.url) as source:
+            pictures = queue.Queue()
+            reader = threading.Thread(target=list, args=[map(pictures.put, source.pictures)], daemon=True)
+            reader.start()
+            pictures.get(timeout=30)
+        reader.join(30)
+        assert not reader.is_alive()
+
+
 def test_a_misnamed_stream_is_refused_rather_than_waited_for(tmp_path):
     with RtspCamera(tmp_path) as camera, pytest.raises(SourceError, match=r"cannot open rtsp://.*/camera2"):
         open_source(camera.url + "2").__enter__()

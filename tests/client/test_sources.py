@@ -1,15 +1,19 @@
 import socket
 import struct
 import threading
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 from keepsight.errors import BadFrameError, SourceError
 from keepsight.sources import open_source
 from tests.footage import scene_frames, write_images, write_video
+
+B_FRAMES = {"preset": "superfast", "x264-params": "bframes=2:b-adapt=0"}
 
 
 def read(name, **options):
@@ -30,6 +34,38 @@ def test_time_runs_on_across_joined_recordings(tmp_path):
     part = write_video(tmp_path / "part.ts", scene_frames()[:5], rate=10).read_bytes()
     (tmp_path / "joined.ts").write_bytes(part * 2)
     assert [picture.time_us for picture in read(tmp_path / "joined.ts")] == list(range(0, 1_000_000, 100_000))
+
+
+def write_coded(path, codec, options, title=""):
+    with av.open(str(path), "w") as container:
+        container.metadata["title"] = title
+        stream = container.add_stream(codec, 10, options, width=480, height=270)
+        for image in scene_frames()[:8]:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("threaded", [False, True])
+@pytest.mark.parametrize("suffix", [".avi", ".mp4"])
+def test_b_frames_keep_their_times(tmp_path, suffix, threaded):
+    path = write_coded(tmp_path / f"clip{suffix}", "libx264", B_FRAMES)
+    assert [picture.time_us for picture in read(path, threaded=threaded)] == list(range(0, 800_000, 100_000))
+
+
+def test_a_title_need_not_be_utf_8(tmp_path):
+    path = write_coded(tmp_path / "clip.avi", "mpeg4", {}, title="Zurich")
+    path.write_bytes(path.read_bytes().replace(b"Zurich", "Zürich".encode("latin-1")))
+    assert len(read(path)) == 8
+
+
+def test_a_source_that_was_never_read_is_closed(tmp_path):
+    def is_open():
+        return path.resolve() in [Path(file.path) for file in psutil.Process().open_files()]
+
+    with open_source(path := write_video(tmp_path / "clip.mp4", scene_frames()[:2])):
+        assert is_open()
+    assert not is_open()
 
 
 def test_a_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
@@ -128,14 +164,10 @@ def test_forwarded_packets_are_the_files_own_pictures_at_their_times(tmp_path, s
         assert forwarded.time_us == decoded.time_us
 
 
-@pytest.mark.parametrize(("codec", "options"), [("libx264", {"bf": "2", "preset": "superfast"}), ("mpeg4", {})])
+@pytest.mark.parametrize(("codec", "options"), [("libx264", B_FRAMES), ("mpeg4", {})])
 def test_b_frames_and_other_codecs_are_decoded_rather_than_forwarded(tmp_path, codec, options):
-    with av.open(str(tmp_path / "clip.mp4"), "w") as container:
-        stream = container.add_stream(codec, 30, options, width=480, height=270)
-        for image in scene_frames()[:6]:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
-        container.mux(stream.encode())
-    assert [picture.image.shape for picture in read(tmp_path / "clip.mp4", packets=True)] == [(270, 480, 3)] * 6
+    path = write_coded(tmp_path / "clip.mp4", codec, options)
+    assert [picture.image.shape for picture in read(path, packets=True)] == [(270, 480, 3)] * 8
 
 
 @pytest.mark.parametrize(

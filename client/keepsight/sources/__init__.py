@@ -51,6 +51,7 @@ def open_source(
     """
     path, name, closed = Path(name), str(name), threading.Event()
     pictures: Pictures
+    video = None
     if _URL.match(name):
         label = re.sub(r"(?<=://).*@|\?.*", "", name)
         connect = partial(Playback, name, label, is_file=False, threaded=False, packets=packets)
@@ -77,6 +78,8 @@ def open_source(
         closed.set()
         with suppress(ValueError):  # raised if a thread is inside the reader
             pictures.close()
+            if video:  # a reader that never began has closed nothing
+                video.close()
 
 
 def is_feed(name: str) -> bool:

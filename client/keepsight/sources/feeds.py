@@ -46,6 +46,8 @@ def reconnecting(
         try:
             with closing(connect() if retry_s else first) as pictures:
                 for image, time_us in pictures:
+                    if closed.is_set():
+                        return
                     if retry_s and last:
                         outage_s, retry_s = time.monotonic() - last[1], 0.0
                         offset_us = last[0] + round(outage_s * 1e6) - time_us

@@ -49,8 +49,9 @@ class Playback:
         is_rtsp = address.startswith("rtsp")
         self._label, self._stall_s = label, None if is_file else RTSP_STALL_S if is_rtsp else NETWORK_TIMEOUT_S
         timeouts = None if is_file else (NETWORK_TIMEOUT_S, self._stall_s)
-        try:
-            self._container = av.open(address, "r", options=_RTSP_OPTIONS if is_rtsp else {}, timeout=timeouts)
+        options = _RTSP_OPTIONS if is_rtsp else {}
+        try:  # older cameras write their tags in code pages of their own
+            self._container = av.open(address, "r", options=options, timeout=timeouts, metadata_errors="replace")
         except av.FFmpegError as error:
             raise SourceError(f"cannot open {label}: {_cause(error, NETWORK_TIMEOUT_S)}") from None
         # FFmpeg plays a text file as a video of a terminal.
@@ -87,15 +88,20 @@ class Playback:
         except (av.FFmpegError, TimeoutError) as error:
             raise SourceError(f"cannot read more of {self._label}: {_cause(error, self._stall_s)}") from None
         finally:
-            self._container.close()
+            self.close()
         if self._damaged_at is not None and not self.live:
             read = f"{self._frames} frames could be read"
             raise SourceError(f"{self._label} is cut short or damaged near frame {self._damaged_at}; {read}")
+
+    def close(self) -> None:
+        """Free the file or the connection, as `pictures` does when it ends."""
+        self._container.close()
 
     def _images(self) -> Iterator[tuple[Array | Packet, int | None]]:
         """With their stamps. The first frame is always decoded, since only that shows whether packets can stand in."""
         reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
         packets, turns = self._packets(), None
+        is_avi = self._container.format.name == "avi"  # which has no display times: B-frames would get theirs mixed up
         for packet in packets:
             for frame in self._decode(packet):
                 if turns is None:
@@ -106,7 +112,7 @@ class Playback:
                         return
                 is_thermal = frame.format.name.startswith("gray1")
                 pixels = reformatter.reformat(frame, format="gray16le" if is_thermal else "bgr24").to_ndarray()
-                yield turned(pixels, *turns), frame.pts
+                yield turned(pixels, *turns), frame.dts if is_avi else frame.pts
 
     def _packets(self) -> Iterator[_VideoPacket]:
         asked_at = time.monotonic()
