@@ -9,10 +9,11 @@ from keepsight_server.settings import split_address
 
 
 class Relay:
-    def __init__(self, target, bytes_per_s=None):
+    def __init__(self, target, bytes_per_s=None, at=("127.0.0.1", 0)):
         self.target, self._bytes_per_s = target, bytes_per_s
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self._listener = socket.create_server(at)
+        self.host, self.port = self._listener.getsockname()
+        self.address = f"{self.host}:{self.port}"
         self._lock = threading.Lock()
         self._fault = None
         self._sockets, self._unheard = [], set()

@@ -13,6 +13,7 @@ from keepsight.errors import (
     KeepsightError,
     NotFoundError,
     SessionEndedError,
+    SourceError,
     UnavailableError,
     WeightsError,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "Session",
     "SessionEndedError",
     "SessionInfo",
+    "SourceError",
     "State",
     "Target",
     "TrackerInfo",

@@ -1,8 +1,11 @@
 """The asyncio SDK. It mirrors `keepsight.client`, whose methods carry the full descriptions."""
 
 import asyncio
+import threading
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable
-from typing import Any, Self, TypeVar, cast
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
 
 import grpc
 
@@ -13,7 +16,7 @@ from keepsight.core.calls import Call, frame_call, remove_call, start_call, targ
 from keepsight.core.detections import KEEP_OVERLAP, MIN_OVERLAP, detections_call
 from keepsight.core.exchange import Answer, Exchange
 from keepsight.core.pipeline import Pipeline, check_frames
-from keepsight.errors import SessionEndedError, UnavailableError
+from keepsight.errors import KeepsightError, SessionEndedError, UnavailableError
 from keepsight.images import Image
 from keepsight.records import Result, Selection, SessionInfo, StartFrame, StreamItem, Target, TrackerInfo
 from keepsight.v1 import tracking_pb2 as pb
@@ -24,8 +27,6 @@ T = TypeVar("T")
 
 class AsyncClient(BaseClient["AsyncSession"]):
     """A connection to a server, for any number of sessions. Create it inside the event loop that uses it."""
-
-    _grpc = grpc.aio
 
     async def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
@@ -48,6 +49,7 @@ class AsyncClient(BaseClient["AsyncSession"]):
 
     async def close(self) -> None:
         """Close this client's sessions and its connection."""
+        self._closed = True
         await asyncio.gather(*(session.close() for session in self._sessions))
         await self._channel.close()
 
@@ -57,10 +59,18 @@ class AsyncClient(BaseClient["AsyncSession"]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    def _connect(self) -> Any:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:  # gRPC would tie the channel to a loop that never runs
+            raise KeepsightError("create an AsyncClient inside the event loop that uses it") from None
+        return self._route.channel(grpc.aio)
+
     def _new_session(self, exchange: Exchange) -> "AsyncSession":
         return AsyncSession(self, exchange)
 
     async def _ask(self, method: Any, request: object, session_id: str | None = None) -> Any:
+        self._check_open()
         with explained(self.address):
             return await method(request, timeout=CALL_TIMEOUT_S, metadata=self._route.metadata(session_id))
 
@@ -134,7 +144,7 @@ class AsyncSession(BaseSession):
                     await changed.wait()
                     changed.clear()
         finally:
-            pipeline.finish()
+            pipeline.close()
             if feeder:
                 feeder.cancel()
 
@@ -209,9 +219,27 @@ class AsyncSession(BaseSession):
 
 
 async def _on_thread(frames: Iterable[StreamItem]) -> AsyncIterator[StreamItem]:
+    """A thread of its own: asyncio's pool has only a few for all the cameras, and waits for a stalled one at exit."""
     source, end = iter(frames), object()
-    while (item := await asyncio.to_thread(next, source, end)) is not end:
-        yield cast("StreamItem", item)
+    asks: SimpleQueue[Future[Any] | None] = SimpleQueue()
+
+    def read() -> None:
+        for ask in iter(asks.get, None):
+            if ask.set_running_or_notify_cancel():
+                try:
+                    ask.set_result(next(source, end))
+                except BaseException as error:
+                    ask.set_exception(error)
+
+    threading.Thread(target=read, name="keepsight-frames", daemon=True).start()
+    try:
+        while True:
+            asks.put(ask := Future[Any]())
+            if (item := await asyncio.wrap_future(ask)) is end:
+                return
+            yield item
+    finally:
+        asks.put(None)
 
 
 async def _feed(pipeline: Pipeline, source: AsyncIterator[StreamItem]) -> None:

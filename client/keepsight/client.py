@@ -1,4 +1,4 @@
-"""The blocking SDK. `keepsight.aio` mirrors it, and both only wait: their logic is in other modules."""
+"""The blocking SDK. `keepsight.aio` mirrors it, and both only wait: their logic is in `keepsight.core`."""
 
 import threading
 import time
@@ -27,8 +27,6 @@ T = TypeVar("T")
 class Client(BaseClient["Session"]):
     """A connection to a server, for any number of sessions and threads."""
 
-    _grpc = grpc
-
     def trackers(self) -> list[TrackerInfo]:
         """The server's trackers and their options."""
         response = self._ask(self._stub.ListTrackers, pb.ListTrackersRequest())
@@ -50,6 +48,7 @@ class Client(BaseClient["Session"]):
 
     def close(self) -> None:
         """Close this client's sessions and its connection."""
+        self._closed = True
         for session in list(self._sessions):
             session.close()
         self._channel.close()
@@ -60,10 +59,14 @@ class Client(BaseClient["Session"]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _connect(self) -> Any:
+        return self._route.channel(grpc)
+
     def _new_session(self, exchange: Exchange) -> "Session":
         return Session(self, exchange)
 
     def _ask(self, method: Any, request: object, session_id: str | None = None) -> Any:
+        self._check_open()
         with explained(self.address):
             return method(request, timeout=CALL_TIMEOUT_S, metadata=self._route.metadata(session_id))
 
@@ -157,7 +160,7 @@ class Session(BaseSession):
                     changed.wait()
                     changed.clear()
         finally:
-            pipeline.finish()
+            pipeline.close()
             if self.live:
                 feeder.join(CLOSE_TIMEOUT_S)  # the caller may be about to close the source
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import grpc
@@ -33,6 +34,8 @@ CHANNEL_OPTIONS = (
     # A restarted server is found within a second, where the default back-off grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
+    # So is one that comes back at another address, where gRPC would look its name up only twice a minute.
+    ("grpc.dns_min_time_between_resolutions_ms", 1_000),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
     # gRPC would send even loopback video to the proxy that `http_proxy` names.
@@ -48,6 +51,7 @@ _NO_ANSWER = (
     grpc.StatusCode.UNKNOWN,
 )
 _ID = re.compile(r"[0-9a-f]{32}")
+_NO_ADDRESS = re.compile(r":?\d*|(https?|grpcs?|tcp)://.*", re.I)  # gRPC would look these up as a host's name
 _THIS_MACHINE = re.compile(r"unix(-abstract)?:.+|(\w+:/*)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.I)
 
 
@@ -64,6 +68,8 @@ class Route:
     insecure: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.address, str) or _NO_ADDRESS.fullmatch(self.address):
+            raise BadInputError(f"a server's address is HOST:PORT, such as {DEFAULT_ADDRESS}; got {self.address!r}")
         if self.key and not self.cert:
             raise BadInputError("a client key needs its certificate")
         if self.token is not None:
@@ -78,6 +84,12 @@ class Route:
     def encrypted(self) -> bool:
         """Whether the connection uses TLS."""
         return bool(self.tls or self.ca or self.cert)
+
+    def channel(self, library: ModuleType) -> Any:
+        """A channel of `grpc` or `grpc.aio`."""
+        if self.encrypted:
+            return library.secure_channel(self.address, self.credentials(), CHANNEL_OPTIONS)
+        return library.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def credentials(self) -> grpc.ChannelCredentials:
         """For an encrypted connection."""

@@ -31,9 +31,8 @@ def split_tokens(text: str, origin: str) -> list[str]:
 def read_tokens(path: File) -> list[str]:
     """The tokens in a file."""
     data = read_file(path)
-    encoding = (
-        "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    )  # as PowerShell and Notepad save
+    # As PowerShell and Notepad save them.
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     return split_tokens(data.decode(encoding, "replace"), str(path))
 
 

@@ -51,7 +51,7 @@ def session_id(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()[:32]
 
 
-def read_capture_time(message: pb.Frame) -> int | None:
+def read_capture_time(message: pb.Frame | pb.FrameResult) -> int | None:
     """The frame's capture time, if it has one."""
     return message.capture_time_us if message.HasField("capture_time_us") else None
 

@@ -4,14 +4,18 @@ import asyncio
 import itertools
 import random
 import secrets
+import socket
+import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import grpc
 import pytest
 
 from keepsight import AsyncClient, Client, Recovery, SessionEndedError, UnavailableError
+from keepsight.core import recall
 from keepsight.core.compression import Compression
 from keepsight.core.exchange import MAX_FRUITLESS_RESTARTS, Exchange
 from keepsight.core.pipeline import MAX_WINDOW
@@ -160,6 +164,55 @@ def test_the_sdk_gives_up_on_a_link_that_stays_down(server):
             session.update(FRAMES[0])
     with Client(server.address) as operator:
         operator.delete_session(session.id)
+
+
+@contextmanager
+def name_server(hosts):
+    """DNS on loopback, in which every name stands for the last of `hosts`."""
+
+    def answer():
+        while (received := udp.recvfrom(512))[0]:
+            query, asker = received
+            question = query[12 : query.index(0, 12) + 5]
+            record = struct.pack(">HHHIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(hosts[-1])
+            is_ipv4 = question.endswith(b"\0\1\0\1")
+            udp.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, is_ipv4, 0, 0) + question + record * is_ipv4, asker)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, ThreadPoolExecutor(1) as thread:
+        udp.bind(("127.0.0.1", 0))
+        thread.submit(answer)
+        try:
+            yield f"127.0.0.1:{udp.getsockname()[1]}"
+        finally:
+            udp.sendto(b"", udp.getsockname())
+
+
+def test_a_server_that_comes_back_at_another_address_is_found_by_its_name(server):
+    with (
+        Relay(server.address) as old,
+        Relay(server.address, at=("127.0.0.2", old.port)) as new,
+        name_server(hosts := [old.host]) as dns,
+        Client(f"dns://{dns}/tracker.test.:{old.port}", reconnect_s=15) as client,
+    ):
+        session = client.session("kcf")
+        hosts.append(new.host)
+        old.cut()
+        assert session.update(FRAMES[0]).recovery is Recovery.RESUMED
+
+
+def test_past_its_memory_the_sdk_forgets_the_targets_unseen_for_longest(monkeypatch):
+    monkeypatch.setattr(recall, "MAX_BYTES", 2500)
+    memory = recall.Recall()
+    for first_seen in range(1, 6):  # one more of five targets is lost in each frame
+        states = {each: pb.TARGET_STATE_LOST if each < first_seen else pb.TARGET_STATE_TRACKING for each in range(1, 6)}
+        result = {"targets": [{"target_id": each, "state": state} for each, state in states.items()]}
+        memory.note(pb.TrackRequest(frame={"id": first_seen, "encoded": bytes(1000)}), pb.TrackResponse(result=result))
+    starts = [request.start for request in memory.restarts()]
+    assert [(start.frame.id, *(each.target_id for each in start.selections)) for start in starts] == [
+        (3, 3),
+        (4, 4),
+        (5, 5),
+    ]
 
 
 def test_a_frame_that_kills_every_worker_is_not_sent_for_ever():

@@ -10,11 +10,13 @@ import pytest
 
 import keepsight_trackers
 from keepsight import (
+    AsyncClient,
     BadBoxError,
     BadFrameError,
     BadInputError,
     BadOptionError,
     Client,
+    KeepsightError,
     NotFoundError,
     SessionEndedError,
     State,
@@ -181,6 +183,24 @@ def test_a_missing_server_is_named():
             for attempt in (client.session, client.trackers):
                 with pytest.raises(UnavailableError, match=client.address):
                     attempt()
+
+
+@pytest.mark.parametrize("address", ["http://localhost:50051", "50051", ":50051", "", 50051])
+def test_what_is_no_address_is_refused(address):
+    with pytest.raises(BadInputError, match="HOST:PORT"):
+        Client(address)
+
+
+def test_a_closed_client_says_so(client):
+    client.close()
+    for attempt in (client.session, client.trackers):
+        with pytest.raises(KeepsightError, match="client is closed"):
+            attempt()
+
+
+def test_an_async_client_outside_an_event_loop_is_refused(server):
+    with pytest.raises(KeepsightError, match="inside the event loop"):
+        AsyncClient(server.address)
 
 
 def test_imports_stay_light():

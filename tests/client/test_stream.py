@@ -2,14 +2,17 @@
 
 import asyncio
 import itertools
+import threading
 import time
+from contextlib import closing
 
 import pytest
 
 import keepsight_trackers
-from keepsight import AsyncClient, BadFrameError, BadOptionError, Client, NotFoundError, SessionEndedError
+from keepsight import AsyncClient, BadFrameError, BadOptionError, Client, NotFoundError, Past, SessionEndedError
 from keepsight.values import DEFAULT_FRAME_US
-from tests.serving import BOX, FRAMES, encode, expected, metric
+from tests.relay import Relay
+from tests.serving import BOX, FRAMES, encode, eventually, expected, metric
 
 
 def stream_sync(address, frames, on_result, live, window):
@@ -105,6 +108,58 @@ def test_the_end_of_the_session_ends_an_endless_stream(stream, server, live):
 
     with pytest.raises(SessionEndedError, match="deleted"):
         stream(back_and_forth(), live=live, window=16, results=results, then=delete)
+
+
+def test_the_end_of_the_session_ends_a_live_stream_whose_camera_is_silent(stream, server, monkeypatch):
+    monkeypatch.setattr("keepsight.client.CLOSE_TIMEOUT_S", 0.1)
+    raised = threading.Event()
+
+    def camera():
+        yield FRAMES[1]
+        raised.wait(20)
+
+    with Client(server.address) as operator, pytest.raises(SessionEndedError, match="deleted"):
+        stream(camera(), live=True, then=operator.delete_session)
+    raised.set()
+
+
+def test_a_live_stream_that_was_left_sends_no_frame_behind_a_later_one(server):
+    offered, first = threading.Event(), FRAMES[0][:32, :32]
+
+    def camera():
+        yield None  # refused at once, which lets the caller leave while the link is down
+        yield from [first] * 2
+        offered.set()
+
+    with Relay(server.address) as relay, Client(relay.address) as client, client.session("kcf", live=True) as session:
+        relay.cut()
+        with closing(session.stream(camera(), window=1)) as results:
+            assert next(results).error
+            assert offered.wait(60)
+        threading.Timer(0.1, relay.mend).start()
+        session.update(FRAMES[1])
+        session.targets()  # whatever was still held has now been sent
+        assert session.add_target(Past(10**9), BOX).first.box == BOX  # which lies outside the earlier frames
+
+
+def test_cameras_that_block_do_not_wait_for_each_others_threads(server):
+    cameras = 33  # one more than asyncio's own pool ever has
+    all_reading = threading.Barrier(cameras, timeout=20)
+
+    def camera():
+        all_reading.wait()
+        yield FRAMES[0][:8, :8]
+
+    async def follow(client):
+        async with client.session("kcf") as session:
+            return [result.frame_id async for result in session.stream(camera())]
+
+    async def run():
+        async with AsyncClient(server.address) as client:
+            return await asyncio.gather(*(follow(client) for _ in range(cameras)))
+
+    assert asyncio.run(run()) == [[1]] * cameras
+    eventually(lambda: "keepsight-frames" not in [thread.name for thread in threading.enumerate()])
 
 
 @pytest.mark.parametrize(("window", "dropper"), [(1, "client"), (1000, "server")])

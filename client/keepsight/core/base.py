@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from keepsight.connection import CHANNEL_OPTIONS, DEFAULT_ADDRESS, RECONNECT_S, Route, sends_jpeg
+from keepsight.connection import DEFAULT_ADDRESS, RECONNECT_S, Route, sends_jpeg
 from keepsight.core.calls import opening
 from keepsight.core.compression import Compression
 from keepsight.core.exchange import Exchange
 from keepsight.credentials import File
+from keepsight.errors import KeepsightError
 from keepsight.records import Recovery
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 
@@ -19,8 +19,6 @@ S = TypeVar("S")
 
 class BaseClient(ABC, Generic[S]):
     """A channel to a server, and its open sessions. docs/sdk.md describes each argument."""
-
-    _grpc: ModuleType
 
     def __init__(
         self,
@@ -35,13 +33,10 @@ class BaseClient(ABC, Generic[S]):
         reconnect_s: float = RECONNECT_S,
     ) -> None:
         self.address = address
-        self._route = route = Route(address, token, tls, ca, cert, key, insecure)
+        self._route = Route(address, token, tls, ca, cert, key, insecure)
         self._reconnect_s = reconnect_s
-        self._channel = (
-            self._grpc.secure_channel(address, route.credentials(), CHANNEL_OPTIONS)
-            if route.encrypted
-            else self._grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        )
+        self._closed = False
+        self._channel = self._connect()
         self._stub: Any = TrackingServiceStub(self._channel)
         self._sessions: set[S] = set()
 
@@ -58,9 +53,17 @@ class BaseClient(ABC, Generic[S]):
 
         `jpeg` says whether arrays are compressed on the way. By default they are only where the link calls for it.
         """
+        self._check_open()
         request = opening(tracker, {**(options or {}), **more_options}, live)
         compression = Compression(sends_jpeg(self.address, jpeg), adapts=live and jpeg is None)
         return self._new_session(Exchange(request, compression, self._reconnect_s))
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise KeepsightError("the client is closed")
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
 
     @abstractmethod
     def _new_session(self, exchange: Exchange) -> S: ...

@@ -87,7 +87,7 @@ def frame_call(exchange: Exchange, frame_id: int, image: Image, capture_time_us:
         return Result(
             frame_id=result.frame_id,
             frame=image,
-            capture_time_us=result.capture_time_us if result.HasField("capture_time_us") else None,
+            capture_time_us=wire.read_capture_time(result),
             targets=wire.read_observations(result.targets),
             size=(result.width, result.height),
             has_picture=not result.no_picture,

@@ -26,6 +26,7 @@ Answer = pb.TrackResponse | KeepsightError | None
 """A response, the error that ended the session, or None for a frame that the server dropped."""
 Write = Callable[[pb.TrackRequest | None], None]
 """Queues a request for a stream, or None to close it."""
+OnEnd = Callable[[KeepsightError], None]
 
 MAX_PAUSE_S = 0.5
 MAX_FRUITLESS_RESTARTS = 3
@@ -55,8 +56,6 @@ class Exchange:
         self.recall = Recall()
         self.recoveries: Counter[Recovery] = Counter()
         self.console_url = ""
-        self.streams = 0
-        """Calls of `stream` that are under way."""
         self.keep_alive_s = 0.25
         self.on_open: Callable[[Answer], None] | None = None
         """Called once, with the answer to the first `open`."""
@@ -64,6 +63,7 @@ class Exchange:
         self.opening.secret = secrets.token_bytes(32)
         self.id = wire.session_id(opening.secret)
         self._reconnect_s = reconnect_s
+        self._watchers: set[OnEnd] = set()
         self._write: Write | None = None
         self._opened: pb.OpenedSession | None = None
         self._farewell: KeepsightError | None = None
@@ -98,10 +98,23 @@ class Exchange:
             if self._flowing:
                 self._transmit(pending)
 
-    def keep_alive(self) -> None:
-        """Nothing was sent for `keep_alive_s`. A `stream` whose camera is rebooting must not expire."""
+    def watch(self, on_end: OnEnd) -> None:
+        """For a `stream`, whose camera may be silent: the session does not expire, and `on_end` is told if it ends."""
         with self.lock:
-            if self.streams and not self._waiting:
+            if self._ended:
+                on_end(copy(self._ended))
+            else:
+                self._watchers.add(on_end)
+
+    def unwatch(self, on_end: OnEnd) -> None:
+        """Undo `watch`."""
+        with self.lock:
+            self._watchers.discard(on_end)
+
+    def keep_alive(self) -> None:
+        """Nothing was sent for `keep_alive_s`."""
+        with self.lock:
+            if self._watchers and not self._waiting:
                 self.send(pb.TrackRequest(describe=pb.DescribeSession()), lambda _: None)
 
     def receive(self, response: pb.TrackResponse) -> None:
@@ -166,6 +179,8 @@ class Exchange:
             self._greet(copy(self._ended))
             while self._waiting:
                 self._waiting.popleft().on_answer(copy(self._ended))
+            while self._watchers:
+                self._watchers.pop()(copy(self._ended))
 
     def _take_opened(self, response: pb.TrackResponse) -> None:
         self._opened = opened = response.opened

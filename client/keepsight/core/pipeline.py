@@ -67,8 +67,7 @@ class Pipeline:
         self._unread = 0
         self._unread_recovery: Recovery | None = None
         self._error: BaseException | None = None
-        with exchange.lock:
-            exchange.streams += 1
+        exchange.watch(self.finish)
 
     @property
     def wants_frame(self) -> bool:
@@ -102,10 +101,17 @@ class Pipeline:
     def finish(self, error: BaseException | None = None) -> None:
         """Take no more frames. `error` is raised after the results of those already taken."""
         with self._exchange.lock:
-            self._exchange.streams -= self.accepting
+            self._exchange.unwatch(self.finish)
             self.accepting = False
             self._error = self._error or error
             self._wake()
+
+    def close(self) -> None:
+        """The caller has left. A frame that is still held goes now, or it would come after the session's next one."""
+        with self._exchange.lock:
+            self.finish()
+            self._window += 1
+            self._send_held()
 
     def take(self) -> Result | None:
         """The next result, if it has come."""

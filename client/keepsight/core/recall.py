@@ -109,10 +109,11 @@ class Recall:
             self.latest[target], self.last_target_id = seen, max(self.last_target_id, target)
             if usable and seen.state == pb.TARGET_STATE_TRACKING:
                 self._good[target] = usable, seen.box
-        moments = {moment for moment, _ in self._good.values()}
-        while len(moments) > 2 and sum(moment.nbytes for moment in moments) > MAX_BYTES:
-            moments.remove(min(moments, key=lambda moment: moment.serial))
-            self._good = {target: good for target, good in self._good.items() if good[0] in moments}
+        # The newest frame is not weighed, since protobuf copies a frame to do that.
+        older = {kept for kept, _ in self._good.values()} - {self._newest}
+        while len(older) > 1 and sum(kept.nbytes for kept in older) > MAX_BYTES:
+            older.remove(oldest := min(older, key=lambda kept: kept.serial))
+            self._good = {target: good for target, good in self._good.items() if good[0] is not oldest}
 
 
 def frame_of(request: pb.TrackRequest) -> pb.Frame:
