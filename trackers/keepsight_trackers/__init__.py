@@ -1,6 +1,17 @@
 """keepsight's trackers, without a server. Importing this does not load torch; creating a tracker does."""
 
-from keepsight_trackers.registry import DEFAULT_TRACKER, TRACKERS, Config, configure
-from keepsight_trackers.tracker import Tracker, create
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keepsight_trackers.registry import DEFAULT_TRACKER, TRACKERS, Config, configure
+    from keepsight_trackers.tracker import Tracker, create
 
 __all__ = ["DEFAULT_TRACKER", "TRACKERS", "Config", "Tracker", "configure", "create"]
+
+
+def __getattr__(name: str) -> object:
+    """These load pydantic and OpenCV, which `keepsight --help` should not wait for."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{'tracker' if name in ('Tracker', 'create') else 'registry'}"), name)
