@@ -38,15 +38,15 @@ class ColourNames:
     def __init__(self, cell: int, device: torch.device) -> None:
         self.cell = cell
         self._table = torch.from_numpy(_table()).to(device)
-        # A product with this turns the colour values of a cell's row into the index of each of its pixels.
-        self._strides = torch.kron(torch.eye(cell), torch.tensor([[32.0**2], [32], [1]])).to(device)
+        self._strides = torch.tensor([32.0**2, 32, 1], device=device)
 
     def __call__(self, patches: Tensor, gray: Tensor) -> Tensor:
         """BGR uint8 (n, side, side, 3), and 1 in int32 (n) where the video is gray -> (n, 10, cells, cells)."""
         count, cells = len(patches), patches.shape[1] // self.cell
-        levels = (patches[:, 1::2] >> 3).float().view(count, cells, -1, cells, 3 * self.cell)
-        index = (levels @ self._strides).transpose(2, 3).to(torch.int32, memory_format=torch.contiguous_format)
-        bags = index.add_(gray.view(-1, 1, 1, 1, 1), alpha=COLOURS).view(count * cells * cells, -1)
+        levels = (patches[:, 1::2] >> 3).float().view(-1, 3)
+        index = (levels @ self._strides).int().view(count, cells, -1, cells, self.cell)
+        index.add_(gray.view(-1, 1, 1, 1, 1), alpha=COLOURS)
+        bags = torch.cat(index.unbind(2), 3).view(count * cells * cells, -1)  # thrice as fast as a transposed copy
         names = F.embedding_bag(bags, self._table, mode="sum")
         return names.view(count, cells, cells, -1).permute(0, 3, 1, 2)
 
