@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from keepsight.errors import BadFrameError, SourceError
+from keepsight import BadFrameError, Packet, SourceError
 from keepsight.sources import open_source
 from tests.footage import scene_frames, write_images, write_video
 
@@ -167,7 +167,15 @@ def test_forwarded_packets_are_the_files_own_pictures_at_their_times(tmp_path, s
 @pytest.mark.parametrize(("codec", "options"), [("libx264", B_FRAMES), ("mpeg4", {})])
 def test_b_frames_and_other_codecs_are_decoded_rather_than_forwarded(tmp_path, codec, options):
     path = write_coded(tmp_path / "clip.mp4", codec, options)
-    assert [picture.image.shape for picture in read(path, packets=True)] == [(270, 480, 3)] * 8
+    for sent, shown in zip(read(path, packets=True), read(path), strict=True):
+        assert (sent.image.format, sent.time_us) == ("i420", shown.time_us)
+        assert cv2.absdiff(sent.image.to_bgr(), shown.image).mean() < 2
+
+
+@pytest.mark.parametrize(("pixels", "kind"), [(480 * 270 - 1, Packet), (480 * 270, np.ndarray)])
+def test_packets_can_be_kept_for_large_pictures(tmp_path, pixels, kind):
+    path = write_video(tmp_path / "clip.mp4", scene_frames()[:2])
+    assert [type(picture.image) for picture in read(path, packets=True, packets_above=pixels)] == [kind] * 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Where frames come from: video files, folders of images, cameras and network streams."""
 
 import logging
+import math
 import re
 import threading
 import time
@@ -40,21 +41,23 @@ def open_source(
     name: str | Path,
     *,
     packets: bool = False,
+    packets_above: int = 0,
     threaded: bool = True,
     on_notice: Callable[[str], None] = log.warning,
 ) -> Iterator[Source]:
     """Open a video file, an image folder, a camera's number or device, or a URL. Raises `SourceError`.
 
-    With `packets`, H.264 and H.265 are left undecoded, unless they have B-frames or a rotation tag.
+    With `packets`, a video of more than `packets_above` pixels a frame comes in the form that is cheapest to send:
+    undecoded if it is H.264 or H.265 with no B-frames, and otherwise as its decoder's I420. A turned one stays BGR.
     If `threaded`, a video file is decoded on all cores. A feed never is, since each thread holds a frame back.
     A live feed that fails is opened again until it works; `on_notice` is told when it goes and when it is back.
     """
     path, name, closed = Path(name), str(name), threading.Event()
     pictures: Pictures
-    video = None
+    video, play = None, partial(Playback, packets_above=packets_above if packets else math.inf)
     if _URL.match(name):
         label = re.sub(r"(?<=://).*@|\?.*", "", name)
-        connect = partial(Playback, name, label, is_file=False, threaded=False, packets=packets)
+        connect = partial(play, name, label, is_file=False, threaded=False)
         video = connect()
         pictures, count, live = video.pictures(), video.count, video.live
         if live:
@@ -69,7 +72,7 @@ def open_source(
         count, live = None, True
     else:
         # Absolute, or FFmpeg would take the start of a name like "12:30.mp4" for a protocol.
-        video = Playback(str(path.absolute()), str(path), is_file=True, threaded=threaded, packets=packets)
+        video = play(str(path.absolute()), str(path), is_file=True, threaded=threaded)
         pictures, count, live = video.pictures(), video.count, False
     try:
         yield Source(pictures, count, live)

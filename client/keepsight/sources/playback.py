@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import av
 import numpy as np
 from av.bitstream import BitStreamFilterContext
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from keepsight.errors import BadFrameError, SourceError
 from keepsight.image_files import turned
-from keepsight.images import Array
+from keepsight.images import Array, RawImage
 from keepsight.packets import Codec, Packet
 from keepsight.values import DEFAULT_FRAME_US
 
@@ -30,6 +30,7 @@ _RTSP_OPTIONS = {
 }
 _CAMERA_FORMATS = ("rtsp", "mpjpeg")
 _CODECS: dict[str, Codec] = {"h264": "h264", "hevc": "h265"}
+_I420 = ("yuv420p", "yuvj420p")
 _UPRIGHT = False, False, False
 _VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -37,15 +38,18 @@ _VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 class Picture(NamedTuple):
     """A frame, and its time since the source's first."""
 
-    image: Array | Packet
-    """BGR, 16-bit pixels as they were stored, or a packet where those were asked for."""
+    image: Array | RawImage | Packet
+    """BGR, or 16-bit pixels as they were stored. Where packets were asked for, it may be a packet or I420."""
     time_us: int
 
 
 class Playback:
-    """An open video. `label` is its address for messages, without any password. Raises `SourceError`."""
+    """An open video. `label` is its address for messages, without any password. Raises `SourceError`.
 
-    def __init__(self, address: str, label: str, *, is_file: bool, threaded: bool, packets: bool) -> None:
+    If its pictures have more pixels than `packets_above`, they are given in the form that is cheapest to send.
+    """
+
+    def __init__(self, address: str, label: str, *, is_file: bool, threaded: bool, packets_above: float) -> None:
         is_rtsp = address.startswith("rtsp")
         self._label, self._stall_s = label, None if is_file else RTSP_STALL_S if is_rtsp else NETWORK_TIMEOUT_S
         timeouts = None if is_file else (NETWORK_TIMEOUT_S, self._stall_s)
@@ -62,7 +66,9 @@ class Playback:
         self.count = self._stream.frames or None
         self.live = not is_file and not self._container.duration
         decoder = self._stream.codec_context
-        self._codec = _CODECS.get(decoder.name) if packets and decoder and not decoder.has_b_frames else None
+        # A feed's size may be unknown until its first picture, and is then 0.
+        self._for_sending = bool(decoder) and max(decoder.width * decoder.height, 1) > packets_above
+        self._codec = _CODECS.get(decoder.name) if self._for_sending and not decoder.has_b_frames else None
         if threaded and not self._codec:
             self._stream.thread_type = "AUTO"
         self._frames = 0
@@ -97,7 +103,7 @@ class Playback:
         """Free the file or the connection, as `pictures` does when it ends."""
         self._container.close()
 
-    def _images(self) -> Iterator[tuple[Array | Packet, int | None]]:
+    def _images(self) -> Iterator[tuple[Array | RawImage | Packet, int | None]]:
         """With their stamps. The first frame is always decoded, since only that shows whether packets can stand in."""
         reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
         packets, turns = self._packets(), None
@@ -110,9 +116,12 @@ class Playback:
                     if self._codec and in_step and turns == _UPRIGHT and not self._stream.codec_context.has_b_frames:
                         yield from self._forwarded(chain([packet], packets), self._codec)
                         return
-                is_thermal = frame.format.name.startswith("gray1")
-                pixels = reformatter.reformat(frame, format="gray16le" if is_thermal else "bgr24").to_ndarray()
-                yield turned(pixels, *turns), frame.dts if is_avi else frame.pts
+                stamp = frame.dts if is_avi else frame.pts
+                if self._for_sending and turns == _UPRIGHT and frame.format.name in _I420:
+                    yield i420_of(frame), stamp
+                else:
+                    format = "gray16le" if frame.format.name.startswith("gray1") else "bgr24"
+                    yield turned(reformatter.reformat(frame, format=format).to_ndarray(), *turns), stamp
 
     def _packets(self) -> Iterator[_VideoPacket]:
         asked_at = time.monotonic()
@@ -148,6 +157,14 @@ class Playback:
     def _note_damage(self) -> None:
         if self._damaged_at is None:
             self._damaged_at = self._frames
+
+
+def i420_of(frame: av.VideoFrame) -> RawImage:
+    """A view of a decoder's own planes. Only 10-bit, 4:2:2 and the like are converted."""
+    if frame.format.name not in _I420:
+        frame = frame.reformat(format="yuv420p")
+    planes = [np.asarray(memoryview(plane)).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
+    return RawImage(planes, "i420", full_range=frame.color_range == ColorRange.JPEG)
 
 
 def _cause(error: av.FFmpegError | TimeoutError, timeout_s: float | None) -> str:

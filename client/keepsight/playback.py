@@ -1,5 +1,0 @@
-"""Moved."""
-
-from keepsight.sources import Picture
-
-__all__ = ["Picture"]
