@@ -1,17 +1,13 @@
 """The list of trackers, and the checking of a name and options against it. Nothing here loads torch."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
 from keepsight.errors import BadOptionError
-from keepsight_trackers.boosting.options import BoostOptions, SemiBoostOptions
-from keepsight_trackers.eco.options import EcoHcOptions, EcoOptions
-from keepsight_trackers.fusion.options import FusionOptions
-from keepsight_trackers.kcf.options import KcfOptions, RobustKcfOptions
 from keepsight_trackers.options import Options
-from keepsight_trackers.siamese.options import NanoTrackOptions, SiamFcOptions, SiamRpnOptions, SiamRpnR50Options
 
 
 @dataclass(frozen=True)
@@ -25,35 +21,26 @@ class Entry:
     cpu_only: bool = False
 
 
-_REGRESSION = "keepsight_trackers.siamese.regression:Regression"
+def _entry(algorithm: str, options: str, summary: str, *, cpu_only: bool = False) -> Entry:
+    """`algorithm` is `folder.module:Class`, and `options` is a class in that folder's `options.py`."""
+    model = pkgutil.resolve_name(f"{__package__}.{algorithm.partition('.')[0]}.options:{options}")
+    return Entry(summary, model, f"{__package__}.{algorithm}", cpu_only)
+
+
 TRACKERS: Mapping[str, Entry] = {
-    "fusion": Entry(
-        "ECO-HC joined with a Siamese network", FusionOptions, "keepsight_trackers.fusion.algorithm:Fusion"
-    ),
-    "eco-hc": Entry("ECO on fHOG and colour names", EcoHcOptions, "keepsight_trackers.eco.algorithm:EcoHc"),
-    "kcf": Entry("Kernelized correlation filter", KcfOptions, "keepsight_trackers.kcf.algorithm:Kcf"),
-    "kcf-l1": Entry("KCF under the ℓ1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL1"),
-    "kcf-l1l2": Entry("KCF under the elastic net", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfElasticNet"),
-    "kcf-l21": Entry("KCF under the ℓ2,1 loss", RobustKcfOptions, "keepsight_trackers.kcf.algorithm:KcfL21"),
-    "eco": Entry("ECO on fHOG and ResNet-18", EcoOptions, "keepsight_trackers.eco.algorithm:Eco"),
-    "boost": Entry(
-        "On-line boosting of Haar-like features",
-        BoostOptions,
-        "keepsight_trackers.boosting.algorithm:Boost",
-        cpu_only=True,
-    ),
-    "semiboost": Entry(
-        "On-line boosting held to a prior from the first frame",
-        SemiBoostOptions,
-        "keepsight_trackers.boosting.algorithm:SemiBoost",
-        cpu_only=True,
-    ),
-    "siamrpn": Entry("A small SiamRPN++ that comes with the package", SiamRpnOptions, _REGRESSION),
-    "siamrpn-r50": Entry("SiamRPN++ on ResNet-50, for a GPU", SiamRpnR50Options, _REGRESSION),
-    "nanotrack": Entry("NanoTrack v2 and v3", NanoTrackOptions, _REGRESSION),
-    "siamfc": Entry(
-        "Fully convolutional Siamese", SiamFcOptions, "keepsight_trackers.siamese.scale_search:ScaleSearch"
-    ),
+    "fusion": _entry("fusion.algorithm:Fusion", "FusionOptions", "ECO-HC joined with a Siamese network"),
+    "eco-hc": _entry("eco.algorithm:EcoHc", "EcoHcOptions", "ECO on fHOG and colour names"),
+    "eco": _entry("eco.algorithm:Eco", "EcoOptions", "ECO on fHOG and ResNet-18"),
+    "siamrpn": _entry("siamese.regression:Regression", "SiamRpnOptions", "A small SiamRPN++, in the package"),
+    "siamrpn-r50": _entry("siamese.regression:Regression", "SiamRpnR50Options", "SiamRPN++ on ResNet-50, for a GPU"),
+    "nanotrack": _entry("siamese.regression:Regression", "NanoTrackOptions", "NanoTrack v2 and v3"),
+    "siamfc": _entry("siamese.scale_search:ScaleSearch", "SiamFcOptions", "Fully convolutional Siamese"),
+    "kcf": _entry("kcf.algorithm:Kcf", "KcfOptions", "Kernelized correlation filter"),
+    "kcf-l1": _entry("kcf.algorithm:KcfL1", "RobustKcfOptions", "KCF under the ℓ1 loss"),
+    "kcf-l1l2": _entry("kcf.algorithm:KcfElasticNet", "RobustKcfOptions", "KCF under the elastic net"),
+    "kcf-l21": _entry("kcf.algorithm:KcfL21", "RobustKcfOptions", "KCF under the ℓ2,1 loss"),
+    "boost": _entry("boosting.algorithm:Boost", "BoostOptions", "On-line boosting of Haar features", cpu_only=True),
+    "semiboost": _entry("boosting.algorithm:SemiBoost", "SemiBoostOptions", "Boosting held to a prior", cpu_only=True),
 }
 DEFAULT_TRACKER = "fusion"
 
