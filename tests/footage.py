@@ -82,7 +82,7 @@ def write_truth(path, boxes):
     return path
 
 
-def write_sequence(folder):
-    write_video(folder / "video.mp4", scene_frames())
-    write_truth(folder / "groundtruth_rect.txt", scene_truth())
+def write_sequence(folder, frames=None):
+    write_video(folder / "video.mp4", scene_frames()[:frames])
+    write_truth(folder / "groundtruth_rect.txt", scene_truth()[:frames])
     return folder
