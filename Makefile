@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 PINS := constraints.txt
 BIN := $(VENV)/bin
+# The tests start hundreds of processes, and each would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-oldest lint samples check-image peers gpu
 
