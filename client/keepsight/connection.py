@@ -51,7 +51,8 @@ _NO_ANSWER = (
     grpc.StatusCode.UNKNOWN,
 )
 _ID = re.compile(r"[0-9a-f]{32}")
-_NO_ADDRESS = re.compile(r":?\d*|(https?|grpcs?|tcp)://.*", re.I)  # gRPC would look these up as a host's name
+_NO_ADDRESS = re.compile(r"[^:]*|\[.*\]|:\d*|(https?|grpcs?|tcp)://.*", re.I)
+"""gRPC would take a missing port for 443, and look a URL up as a host's name."""
 _THIS_MACHINE = re.compile(r"unix(-abstract)?:.+|(\w+:/*)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.I)
 
 

@@ -185,7 +185,7 @@ def test_a_missing_server_is_named():
                     attempt()
 
 
-@pytest.mark.parametrize("address", ["http://localhost:50051", "50051", ":50051", "", 50051])
+@pytest.mark.parametrize("address", ["http://localhost:50051", "localhost", "[::1]", "50051", ":50051", "", 50051])
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(BadInputError, match="HOST:PORT"):
         Client(address)

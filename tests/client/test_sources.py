@@ -210,4 +210,7 @@ def test_a_message_never_holds_a_cameras_password():
         address = f"127.0.0.1:{closed.getsockname()[1]}/cam"
         with pytest.raises(SourceError) as caught:
             read(f"rtsp://admin:s3c@ret@{address}?token=s3c")
-    assert str(caught.value) == f"cannot open rtsp://{address}: Connection refused"
+        assert str(caught.value) == f"cannot open rtsp://{address}: Connection refused"
+        with pytest.raises(SourceError) as caught:
+            read(f"rtsp://{address}?user=ann@example.org&password=s3c")
+        assert "s3c" not in str(caught.value)

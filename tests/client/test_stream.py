@@ -174,10 +174,10 @@ def test_live_keeps_the_newest_frame_and_accounts_for_the_rest(stream, server, w
 def test_a_slow_reader_of_a_live_stream_skips_to_recent_results(stream):
     def camera():
         for frame in itertools.islice(back_and_forth(), 60):
-            time.sleep(0.02)
+            time.sleep(0.01)
             yield frame
 
-    results = stream(camera(), live=True, then=lambda _: time.sleep(0.5))
+    results = stream(camera(), live=True, then=lambda _: time.sleep(0.25))
     assert len(results) < 15
     assert sum(result.dropped + 1 for result in results) == results[-1].frame_id == 60
 

@@ -23,6 +23,8 @@ __all__ = ["Picture", "Source", "footage_of", "is_feed", "open_source", "paced",
 log = logging.getLogger(__name__)
 
 _URL = re.compile(r"(rtsps?|rtmps?|rtp|srt|udp|tcp|https?)://")
+# The login and the query. Where a ? comes before an @, there is no telling which holds the other, so all goes.
+_SECRETS = re.compile(r"(?<=://).*\?.*@.*|(?<=://).*@|\?.*")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def open_source(
     pictures: Pictures
     video, play = None, partial(Playback, packets_above=packets_above if packets else math.inf)
     if _URL.match(name):
-        label = re.sub(r"(?<=://).*@|\?.*", "", name)
+        label = _SECRETS.sub("", name)
         connect = partial(play, name, label, is_file=False, threaded=False)
         video = connect()
         pictures, count, live = video.pictures(), video.count, video.live
