@@ -1,5 +1,6 @@
 """keepsight's trackers, without a server. Importing this does not load torch; creating a tracker does."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from keepsight_trackers.tracker import Tracker, create
 
 __all__ = ["DEFAULT_TRACKER", "TRACKERS", "Config", "Tracker", "configure", "create"]
+
+# onnxruntime's official builds report their use over the network, unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> object:
