@@ -1,8 +1,10 @@
 """What holds for every tracker."""
 
+import functools
 import gc
 import math
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -174,3 +176,13 @@ def test_a_bad_frame_is_refused_and_the_target_goes_on(frame, cause):
 def test_update_before_init_says_so():
     with pytest.raises(KeepsightError, match="init"):
         create().update(FRAMES[0])
+
+
+def test_trackers_on_a_device_that_batches_share_its_pool_from_any_thread(monkeypatch):
+    monkeypatch.setattr("keepsight_trackers.engine.Engine", functools.partial(Engine, batched=True))
+    monkeypatch.setattr("keepsight_trackers.engine._shared", {})
+    trackers, boxes = [create("kcf") for _ in range(12)], [BOX.moved(i, 0) for i in range(12)]
+    assert len({tracker._algorithm for tracker in trackers}) == 1
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(follow, trackers, [FRAMES[:5]] * 12, boxes))
+    assert together == [follow(trackers[0], FRAMES[:5], box) for box in boxes]

@@ -1,6 +1,7 @@
 """Many targets of many configurations on one device: the one way in for the library, the server and evaluation."""
 
 import pkgutil
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,6 +80,16 @@ class Engine:
             algorithm = self._algorithms[config] = pkgutil.resolve_name(config.entry.algorithm)(config.options, runner)
             algorithm.runner = runner
         return algorithm
+
+
+_shared: dict[torch.device, tuple[Engine, threading.Lock]] = {}
+
+
+def engine_and_lock(device: str) -> tuple[Engine, threading.Lock]:
+    """An engine, and the lock to use it under. A GPU has one for all callers, since its streams and graphs are few."""
+    engine = Engine(device)
+    own = engine, threading.Lock()
+    return _shared.setdefault(engine.device, own) if engine.batched else own
 
 
 def choose_device(name: str) -> torch.device:

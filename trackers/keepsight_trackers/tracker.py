@@ -22,11 +22,12 @@ class Tracker:
     """
 
     def __init__(self, config: Config, device: str = "cpu") -> None:
-        from keepsight_trackers.engine import Engine  # torch takes a second to load
+        from keepsight_trackers.engine import engine_and_lock  # torch takes a second to load
 
         self.config = config
-        self._engine = Engine("cpu" if config.entry.cpu_only else device)
-        self._engine.load(config)
+        self._engine, self._lock = engine_and_lock("cpu" if config.entry.cpu_only else device)
+        with self._lock:
+            self._algorithm = self._engine.algorithm(config)  # which lives as long as something holds it
         self._track: Track | None = None
         self._time_us = 0
         self._levels: Levels | None = None
@@ -34,7 +35,8 @@ class Tracker:
     def init(self, frame: Image, box: Point | Iterable[float], capture_time_us: int = 0) -> Observation:
         """Start on the target in a box (x, y, width, height) or at a point (x, y). Calling it again starts afresh."""
         first = Frame(pixels_of(frame), capture_time_us)
-        self._track = self._engine.start(self.config, first, first.select(selection_of(box)))
+        with self._lock:
+            self._track = self._engine.start(self.config, first, first.select(selection_of(box)))
         self._time_us, self._levels = capture_time_us, first.levels
         return self._track.first
 
@@ -44,8 +46,9 @@ class Tracker:
             raise KeepsightError("call init(frame, box) before update(frame)")
         time_us = self._time_us + DEFAULT_FRAME_US if capture_time_us is None else capture_time_us
         latest = Frame(pixels_of(frame), time_us, self._levels)
-        [seen] = self._engine.locate([(self._track, latest)])
-        self._engine.learn([self._track])
+        with self._lock:
+            [seen] = self._engine.locate([(self._track, latest)])
+            self._engine.learn([self._track])
         self._time_us, self._levels = time_us, latest.levels
         return seen
 
@@ -56,7 +59,8 @@ class Tracker:
         if self._track is None:
             raise KeepsightError("call init(frame, box) before save()")
         notes = {"time_us": int(self._time_us), "levels": self._levels}
-        return snapshot.save(self._engine, self.config, {0: self._track}, notes)
+        with self._lock:
+            return snapshot.save(self._engine, self.config, {0: self._track}, notes)
 
     @classmethod
     def load(cls, data: bytes, *, device: str = "cpu") -> Self:
@@ -65,7 +69,9 @@ class Tracker:
 
         saved = snapshot.read(data)
         tracker = cls(saved.config, device)
-        match list(saved.restore(tracker._engine).values()), saved.notes:
+        with tracker._lock:
+            tracks = list(saved.restore(tracker._engine).values())
+        match tracks, saved.notes:
             case [track], {"time_us": int(time_us), "levels": None}:
                 tracker._track, tracker._time_us = track, time_us
             case [track], {"time_us": int(time_us), "levels": [float(low), float(high)]} if low < high:
