@@ -17,6 +17,7 @@ from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 SCENE = Scene(640, 360, frames=16)
 FRAMES = list(SCENE)
 BOX = SCENE.box(0)
+NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
 
 def encode(frame, suffix=".jpg"):
@@ -49,7 +50,7 @@ def raw_stream(address, *requests):
     outgoing = queue.SimpleQueue()
     for request in requests:
         outgoing.put(request)
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with grpc.insecure_channel(address, NO_PROXY) as channel:
         try:
             yield outgoing.put, TrackingServiceStub(channel).Track(iter(outgoing.get, None), timeout=60)
         finally:

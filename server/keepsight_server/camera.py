@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import cv2
 
-from keepsight.errors import BadFrameError, NotFoundError
+from keepsight.errors import BadFrameError, CapacityError, NotFoundError
 from keepsight.images import RawImage
 from keepsight.packets import Packet
 from keepsight.thermal import Levels
 from keepsight.values import DEFAULT_FRAME_US
 from keepsight_server.decoding import Picture, VideoDecoder, decode
-from keepsight_server.history import History, Room, Shot
+from keepsight_server.history import History, Shot
+from keepsight_server.memory import Memory
 from keepsight_server.messages import Footage, PastFrame, Preview, Stamp
 from keepsight_trackers.frame import Frame
 
@@ -31,17 +32,18 @@ class Sight(NamedTuple):
 class Camera:
     """Turns a session's footage into frames. `read` may run on another thread, while nothing else is called."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, memory: Memory) -> None:
         self.clock_us = 0
         self.levels: Levels | None = None
-        self.history = History(room)
+        self.history = History(memory.room)
+        self._memory = memory
         self._video: VideoDecoder[Stamp] = VideoDecoder()
         self._awaits_key = True
         self._fed: deque[int] = deque(maxlen=KNOWN_PACKETS)
         self._last_fed: tuple[Stamp, tuple[RawImage, Stamp] | None] | None = None
 
     def read(self, picture: Picture, stamp: Stamp) -> Sight | None:
-        """Decode the next image or packet. None if a packet gives no picture. Raises `BadFrameError`."""
+        """Decode the next image or packet. None if a packet gives no picture. Raises a refusal."""
         starting, packet_hash = stamp.frame_id is None, None
         if not picture.is_packet:
             image = decode(picture)
@@ -104,9 +106,19 @@ class Camera:
             first_stamp, output = self._last_fed
             return (output[0], stamp) if output and output[1] == first_stamp else output
         self._last_fed = None
-        self._awaits_key = self._awaits_key and not Packet(picture.data, picture.codec).key
+        self._awaits_key = self._awaits_key and not Packet(bytes(picture.data), picture.codec).key
         if self._awaits_key:
             return None
         self._fed.append(packet_hash)
         self._last_fed = stamp, self._video.feed(picture, stamp)
+        if self._video.filling:  # so a camera that is under way never pays for a newcomer
+            self._admit_decoder()
         return self._last_fed[1]
+
+    def _admit_decoder(self) -> None:
+        try:
+            self._memory.admit(new=False)
+        except CapacityError:
+            self._video = VideoDecoder()
+            self.skip_to_key()
+            raise

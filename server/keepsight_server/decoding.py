@@ -6,15 +6,14 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import av
-import numpy as np
 from av.video.codeccontext import VideoCodecContext
-from av.video.reformatter import ColorRange
 
 from keepsight.encoding import CODECS, FORMATS
 from keepsight.errors import BadFrameError
 from keepsight.image_files import decode_file
 from keepsight.images import PixelFormat, RawImage
 from keepsight.packets import Codec, Packet
+from keepsight.sources.playback import i420_of
 from keepsight.v1 import tracking_pb2 as pb
 
 Tag = TypeVar("Tag")
@@ -22,13 +21,13 @@ Tag = TypeVar("Tag")
 MAX_VIDEO_SIZE = 8192, 4352
 """The largest picture of the highest level of either codec. A decoder may keep 16 of them."""
 MAX_HELD = 64
-"""More packets than any stream reorders."""
+"""More packets than any stream reorders, or takes to fill its decoder."""
 
 
 class Picture(NamedTuple):
     """A frame as it arrived: raw pixels if it has a `format`, a packet if it has a `codec`, and else an image file."""
 
-    data: bytes
+    data: bytes | memoryview
     format: PixelFormat | None = None
     width: int = 0
     height: int = 0
@@ -45,8 +44,8 @@ class Picture(NamedTuple):
         return Picture, (pickle.PickleBuffer(self.data), *self[1:])  # keeps the data from being copied into the pickle
 
 
-def pictures_of(frame: pb.Frame) -> list[Picture]:
-    """A frame's one image, or its packets, with no pixel work. Raises `BadFrameError`."""
+def pictures_of(frame: pb.Frame, pixels: memoryview | None = None) -> list[Picture]:
+    """A frame's one image, or its packets. `pixels` stand for a raw frame's data. Raises `BadFrameError`."""
     if frame.HasField("video"):
         if frame.video.codec not in CODECS:
             raise BadFrameError(f"a video's codec must be H264 or H265; got codec number {frame.video.codec}")
@@ -57,7 +56,7 @@ def pictures_of(frame: pb.Frame) -> list[Picture]:
     if raw.format not in FORMATS:
         names = ", ".join(FORMATS.values()).upper()
         raise BadFrameError(f"a raw frame's format must be one of {names}; got format number {raw.format}")
-    return [Picture(raw.data, FORMATS[raw.format], raw.width, raw.height, raw.stride, raw.full_range)]
+    return [Picture(pixels or raw.data, FORMATS[raw.format], raw.width, raw.height, raw.stride, raw.full_range)]
 
 
 def decode(picture: Picture) -> RawImage:
@@ -80,6 +79,12 @@ class VideoDecoder(Generic[Tag]):
         self._tags: dict[int, Tag] = {}
         """Of the packets whose pictures have not come out, by their count."""
         self._ready: deque[av.VideoFrame] = deque()
+        self._size, self._sized_at = (0, 0), 0
+
+    @property
+    def filling(self) -> bool:
+        """Whether its pictures are of a new size, so that it may still be taking memory for them."""
+        return self._count - self._sized_at < MAX_HELD
 
     def feed(self, picture: Picture, tag: Tag) -> tuple[RawImage, Tag] | None:
         """Take a packet, and give the next picture with the tag of the packet that it came in. Raises `BadFrameError`.
@@ -87,7 +92,7 @@ class VideoDecoder(Generic[Tag]):
         That is this very packet, unless the stream has B-frames. None means that no picture is due yet.
         """
         assert picture.codec
-        packet = Packet(picture.data, picture.codec)
+        packet = Packet(bytes(picture.data), picture.codec)
         if packet.codec != self._codec:
             self._open(packet.codec)
         try:
@@ -98,7 +103,7 @@ class VideoDecoder(Generic[Tag]):
                 self._take(packet, tag)
             else:
                 with suppress(av.FFmpegError):  # FFmpeg keeps the headers, and then complains of finding no picture
-                    self._ready += self._context.decode(av.Packet(packet.data))
+                    self._ready += self._context.decode(_padded(packet))
         except av.FFmpegError:
             too_large = "declares more than {} x {} pixels".format(*MAX_VIDEO_SIZE)
             raise BadFrameError(f"the {packet.codec} packet is damaged, lacks parameter sets or {too_large}") from None
@@ -126,7 +131,7 @@ class VideoDecoder(Generic[Tag]):
         self._count += 1
         self._tags[self._count] = tag
         self._tags.pop(self._count - MAX_HELD, None)
-        unit = av.Packet(packet.data)
+        unit = _padded(packet)
         unit.pts = self._count
         self._ready += self._context.decode(unit)
         if not self._started and not self._ready:
@@ -134,6 +139,8 @@ class VideoDecoder(Generic[Tag]):
             self._ready += self._drain()
             self._ready += self._context.decode(unit)
         self._started = True
+        if (size := (self._context.width, self._context.height)) != self._size:
+            self._size, self._sized_at = size, self._count
 
     def _drain(self) -> list[av.VideoFrame]:
         try:
@@ -148,12 +155,12 @@ class VideoDecoder(Generic[Tag]):
                 tag = self._tags.pop(frame.pts)
                 if frame.is_corrupt:
                     raise BadFrameError(f"part of the {self._codec} picture is damaged or missing")
-                return _planes_of(frame), tag
+                return i420_of(frame), tag
         return None
 
 
-def _planes_of(frame: av.VideoFrame) -> RawImage:
-    if frame.format.name not in ("yuv420p", "yuvj420p"):  # 10-bit, 4:2:2 and the like
-        frame = frame.reformat(format="yuv420p")
-    planes = [np.asarray(memoryview(plane)).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
-    return RawImage(planes, "i420", full_range=frame.color_range == ColorRange.JPEG)
+def _padded(packet: Packet) -> "av.Packet[Any]":
+    """FFmpeg reads past a packet's end, and PyAV leaves room for that only in a buffer of its own making."""
+    unit = av.Packet(len(packet.data))
+    unit.update(packet.data)
+    return unit

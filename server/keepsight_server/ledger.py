@@ -6,7 +6,6 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from keepsight.errors import BadInputError
-from keepsight.v1 import tracking_pb2 as pb
 from keepsight.values import Observation
 from keepsight.wire import KEPT_RESPONSES
 
@@ -25,18 +24,16 @@ class Ledger:
     cg_iterations: int = 0
     responses: deque[tuple[int, bytes]] = Field(default_factory=deque)
 
-    def record(self, response: pb.TrackResponse, acknowledged_id: int) -> None:
+    def record(self, request_id: int, response: bytes, acknowledged_id: int) -> None:
         """Keep a response until the client acknowledges it."""
-        self.last_request_id = response.request_id
-        self.responses.append((response.request_id, response.SerializeToString()))
+        self.last_request_id = request_id
+        self.responses.append((request_id, response))
         while self.responses and (self.responses[0][0] <= acknowledged_id or len(self.responses) > KEPT_RESPONSES):
             self.responses.popleft()
 
-    def unacknowledged(self, acknowledged_id: int) -> list[pb.TrackResponse]:
+    def unacknowledged(self, acknowledged_id: int) -> list[bytes]:
         """The responses that a client which has this one still lacks."""
-        return [
-            pb.TrackResponse.FromString(data) for request_id, data in self.responses if request_id > acknowledged_id
-        ]
+        return [response for request_id, response in self.responses if request_id > acknowledged_id]
 
     def dump(self) -> bytes:
         """As JSON."""

@@ -17,6 +17,8 @@ class Letter(NamedTuple):
     """A request, when it arrived, and how many frames were dropped just before it."""
 
     request: pb.TrackRequest
+    pixels: memoryview | None
+    """The data of the request's raw frame, if parsing left it out."""
     arrived_at: float
     dropped: int = 0
     nbytes: int = 0
@@ -50,7 +52,7 @@ class Mailbox:
         self._slot: asyncio.Queue[Letter | None] = asyncio.Queue(1)
         self._last: Letter | None = None
 
-    async def put(self, request: pb.TrackRequest, nbytes: int) -> None:
+    async def put(self, request: pb.TrackRequest, pixels: memoryview | None, nbytes: int) -> None:
         """Leave a request that took `nbytes` on the wire."""
         dropped = request.frame.dropped_frames
         if dropped:
@@ -63,8 +65,8 @@ class Mailbox:
             dropped += waiting.dropped + 1
             metrics.DROPPED.labels("server").inc()
         if refusal := self._budget.refusal(nbytes):
-            request, nbytes = _emptied(request), 0
-        letter = Letter(request, time.perf_counter(), dropped, nbytes, refusal)
+            request, pixels, nbytes = _emptied(request), None, 0
+        letter = Letter(request, pixels, time.perf_counter(), dropped, nbytes, refusal)
         self._count(nbytes)
         await self._slot.put(letter)
         self._last = letter

@@ -30,11 +30,11 @@ class Memory:
         self._warm_bytes = self._process.memory_info().rss
 
     def admit(self, *, new: bool) -> None:
-        """Raise `CapacityError` unless there is room to start a target: a new one, or one in another's place."""
+        """Raise `CapacityError` unless there is room: for a `new` target, or else a re-selection or a decoder."""
         if self._exceeds(NEW_SHARE if new else 1):
             raise CapacityError(
                 f"the session's worker is at its limit of {self._limit_bytes >> 20:,} MiB (max_worker_mb); "
-                "remove targets, or choose lighter options"
+                "remove targets, or choose lighter options or smaller video"
             )
 
     def _exceeds(self, share: float) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -14,37 +14,70 @@ COUNTED_BYTES = 1 << 20
 """A shorter message is quick to parse whatever it holds."""
 _VARINT, _LENGTH = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
+_PIXELS = pb.RawImage.DESCRIPTOR.fields_by_name["data"]
+_AROUND_PIXELS = pb.StartTargets.DESCRIPTOR, pb.Frame.DESCRIPTOR, pb.RawImage.DESCRIPTOR
 
 
-def parse_request(data: bytes) -> pb.TrackRequest:
-    """Raises `BadInputError`. Fields are counted first, since millions of empty ones would take gigabytes."""
+class _Field(NamedTuple):
+    whole: memoryview
+    descriptor: Any
+    """Only for a known field that has a length."""
+    value: memoryview
+
+
+def parse_request(data: bytes) -> tuple[pb.TrackRequest, memoryview | None]:
+    """The request and, if it is large, its raw frame's data apart from it. Raises `BadInputError`.
+
+    protobuf would copy that data twice. Nor can it be told to stop, and millions of empty fields would take gigabytes.
+    """
     try:
-        if len(data) > COUNTED_BYTES:
-            fields = _fields(memoryview(data), pb.TrackRequest.DESCRIPTOR)
-            if any(islice(fields, MAX_FIELDS, None)):
-                raise BadInputError(f"there can be at most {MAX_FIELDS:,} fields in a request")
-        return pb.TrackRequest.FromString(data)
+        if len(data) <= COUNTED_BYTES:
+            return pb.TrackRequest.FromString(data), None
+        request, view = pb.TrackRequest(), memoryview(data)
+        if any(islice(_at_any_depth(view, request.DESCRIPTOR), MAX_FIELDS, None)):
+            raise BadInputError(f"there can be at most {MAX_FIELDS:,} fields in a request")
+        return request, _merge_all_but_pixels(request, view)
     except DecodeError:
         raise BadInputError("a message is not a TrackRequest") from None
 
 
-def _fields(data: memoryview, descriptor: Any) -> Iterator[bool]:
-    """True for each field, at any depth. protobuf's own parser cannot be told to stop."""
+def _merge_all_but_pixels(message: Any, data: memoryview) -> memoryview | None:
+    pixels = None
+    for whole, field, value in _fields(data, message.DESCRIPTOR):
+        if field is _PIXELS:
+            pixels = value
+        elif field and field.message_type in _AROUND_PIXELS:
+            getattr(message, field.name).SetInParent()
+            pixels = _merge_all_but_pixels(getattr(message, field.name), value) or pixels
+        else:
+            message.MergeFromString(bytes(whole))
+    return pixels
+
+
+def _at_any_depth(data: memoryview, descriptor: Any) -> Iterator[_Field]:
+    for field in _fields(data, descriptor):
+        yield field
+        if field.descriptor and field.descriptor.message_type:
+            yield from _at_any_depth(field.value, field.descriptor.message_type)
+
+
+def _fields(data: memoryview, descriptor: Any) -> Iterator[_Field]:
     while data:
-        yield True
-        tag, data = _varint(data)
+        tag, rest = _varint(data)
+        known = None
         if tag & 7 == _VARINT:
-            _, data = _varint(data)
+            length, rest = 0, _varint(rest)[1]
         elif tag & 7 == _LENGTH:
-            length, data = _varint(data)
-            field = descriptor.fields_by_number.get(tag >> 3) if tag < 1 << 32 else None
-            if field and field.message_type:
-                yield from _fields(data[:length], field.message_type)
-            data = data[length:]
+            length, rest = _varint(rest)
+            known = descriptor.fields_by_number.get(tag >> 3) if tag < 1 << 32 else None
         elif tag & 7 in _FIXED_BYTES:
-            data = data[_FIXED_BYTES[tag & 7] :]
+            length = _FIXED_BYTES[tag & 7]
         else:
             raise DecodeError
+        if length > len(rest):
+            raise DecodeError
+        yield _Field(data[: len(data) - len(rest) + length], known, rest[:length])
+        data = rest[length:]
 
 
 def _varint(data: memoryview) -> tuple[int, memoryview]:

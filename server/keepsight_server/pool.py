@@ -143,7 +143,7 @@ class Pool:
     @property
     def past_bytes(self) -> int:
         """What the workers' past frames take."""
-        return sum(worker.past_bytes for worker in list(self.workers.values()) if worker.ready)
+        return sum(worker.past_bytes for worker in self.workers.values() if worker.ready)
 
     @property
     def serving(self) -> bool:

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 TARGET_LOAD = 0.05
 """A worker's share set aside for each target, so that sessions spread before there is anything to measure."""
+_ENDED = "the session has ended"
 _serials = itertools.count(1)
 
 
@@ -83,11 +84,11 @@ class Remote:
             case "start":
                 check_count(request.start.selections, MAX_TARGETS, "targets in a session", CapacityError)
                 selections = [(each.target_id, wire.read_selection(each)) for each in request.start.selections]
-                started = await self.start(self._source(request.start), selections, restart=request.start.restart)
+                started = await self.start(self._source(letter), selections, restart=request.start.restart)
                 wire.write_observations(response.started.targets, started.first)
                 wire.write_observations(response.started.caught_up, started.caught_up)
             case "remove":
-                await self.remove(request.remove.target_id)
+                self.remove(request.remove.target_id)
                 response.removed.CopyFrom(request.remove)
             case _:
                 raise BadInputError("the session is open; a request must now hold a frame, start, remove or describe")
@@ -122,11 +123,11 @@ class Remote:
         ledger.targets.update(started.caught_up)
         return started
 
-    async def remove(self, target: int) -> None:
+    def remove(self, target: int) -> None:
         """Stop following a target."""
         self._check_known(target)
+        self._tell(messages.Remove(self._name, target))
         del self._session.ledger.targets[target]
-        self.worker.send(messages.Remove(self._name, target))
 
     async def preview(self, max_side: int, after: int | None) -> Preview | None:
         """See `Session.preview`."""
@@ -144,7 +145,7 @@ class Remote:
 
     def close(self) -> None:
         """Free the targets, and fail whatever waits for them."""
-        self.on_reply(Reply(self._name, SessionEndedError("the session has ended")))
+        self.on_reply(Reply(self._name, SessionEndedError(_ENDED)))
         del self.worker.tenants[self._name]
         self.worker.send(messages.Close(self._name))
 
@@ -159,7 +160,7 @@ class Remote:
 
     async def _track(self, letter: Letter, result: pb.FrameResult) -> None:
         frame, ledger = letter.request.frame, self._session.ledger
-        footage = self._footage(frame, frame.id)
+        footage = self._footage(frame, letter.pixels, frame.id)
         found: Found | None = await self._ask(messages.Locate(self._name, footage, letter.dropped))
         if found:
             self._note(found.targets)
@@ -174,17 +175,18 @@ class Remote:
         result.width, result.height = ledger.size
         result.dropped_frames, ledger.unreported_drops = ledger.unreported_drops, 0
 
-    def _source(self, start: pb.StartTargets) -> Footage | PastFrame:
+    def _source(self, letter: Letter) -> Footage | PastFrame:
+        start = letter.request.start
         if start.HasField("past_frame_id"):
             return PastFrame("id", start.past_frame_id)
         if start.HasField("past_capture_time_us"):
             return PastFrame("time", start.past_capture_time_us)
-        return self._footage(start.frame, None)
+        return self._footage(start.frame, letter.pixels, None)
 
-    def _footage(self, frame: pb.Frame, frame_id: int | None) -> Footage:
+    def _footage(self, frame: pb.Frame, pixels: memoryview | None, frame_id: int | None) -> Footage:
         try:
             check_count(frame.video.packets, MAX_PACKETS, "video packets in a frame", BadFrameError)
-            pictures = pictures_of(frame)
+            pictures = pictures_of(frame, pixels)
         except BadFrameError:
             self._note_gap(frame)
             raise
@@ -194,7 +196,7 @@ class Remote:
 
     def _note_gap(self, undecoded: pb.Frame) -> None:
         if undecoded.HasField("video"):
-            self.worker.send(messages.Gap(self._name))
+            self._tell(messages.Gap(self._name))
 
     def _check_known(self, target: int) -> None:
         if target not in self._session.ledger.targets:
@@ -206,9 +208,14 @@ class Remote:
             self._session.ledger.cg_iterations += iterations
             self.meter.metrics.cg_iterations.inc(iterations)
 
+    def _tell(self, job: messages.Job) -> None:
+        if self._name not in self.worker.tenants:  # it ended while this waited for its turn
+            raise SessionEndedError(_ENDED)
+        self.worker.send(job)
+
     async def _ask(self, question: messages.Question) -> Any:
+        self._tell(question)
         self._reply = asyncio.get_running_loop().create_future()
-        self.worker.send(question)
         outcome = (await self._reply).outcome
         self._reply = None
         if type(outcome) is KeepsightError:

@@ -108,7 +108,7 @@ class Scheduler:
     def submit(self, job: Job) -> None:
         """Take a job. Nothing slow happens until `step`."""
         if isinstance(job, Open):
-            self._sessions[job.session] = Resident(job.session, job.config, Camera(self._memory.room))
+            self._sessions[job.session] = Resident(job.session, job.config, Camera(self._memory))
             return
         session = self._sessions[job.session]
         match job:

@@ -35,10 +35,10 @@ class Gate(grpc.GenericRpcHandler):
         except AccessError as error:
             return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
         behaviour = partial(_with_status, getattr(service, method.name))
-        write = getattr(pb, method.output_type.name).SerializeToString
-        if method.name == "Track":  # its requests are read as bytes, whose length the mailbox counts
-            return grpc.stream_stream_rpc_method_handler(behaviour, None, write)
-        return grpc.unary_unary_rpc_method_handler(behaviour, getattr(pb, method.input_type.name).FromString, write)
+        if method.name == "Track":  # its messages stay bytes: the mailbox counts them, and the ledger keeps them
+            return grpc.stream_stream_rpc_method_handler(behaviour)
+        request, response = getattr(pb, method.input_type.name), getattr(pb, method.output_type.name)
+        return grpc.unary_unary_rpc_method_handler(behaviour, request.FromString, response.SerializeToString)
 
 
 class TrackingService:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from keepsight import wire
 from keepsight.errors import KeepsightError, SessionEndedError, UnavailableError
@@ -17,8 +17,6 @@ from keepsight_server.pool import Worker
 from keepsight_server.remote import Remote
 from keepsight_server.store import Stored
 from keepsight_trackers import Config
-
-T = TypeVar("T")
 
 Link = asyncio.Future[KeepsightError | None]
 """Stands for a session's stream. Its result is what the client must be told, if it did not leave by itself."""
@@ -47,7 +45,10 @@ class Host(Protocol):
 
 
 class Session:
-    """One camera. It does one thing at a time, for its stream or for the console, and may outlive the stream."""
+    """One camera. It does one thing at a time, for its stream or for the console, and may outlive the stream.
+
+    Cancel none of its coroutines unless it then ends: the worker would do the work anyway, and the ledger not know.
+    """
 
     def __init__(self, identity: Identity, opening: pb.OpenSession, config: Config, worker: Worker, host: Host) -> None:
         self.identity, self.id = identity, identity.id
@@ -99,46 +100,63 @@ class Session:
         async with self._turn:
             pass
 
-    async def answer(self, letter: Letter) -> pb.TrackResponse:
-        """Carry out a request, or refuse it with nothing changed."""
-        return await self._in_turn(lambda: self._answer(letter))
+    async def answer(self, letter: Letter) -> bytes:
+        """Carry out a request, or refuse it with nothing changed. Gives the response as it goes on the wire."""
+        request, response = letter.request, pb.TrackResponse(request_id=letter.request.request_id)
+        async with self._turn:
+            self._active_at = None
+            self.ledger.dropped += letter.dropped
+            self.ledger.unreported_drops += letter.dropped
+            try:
+                if request.HasField("describe"):
+                    response.described.CopyFrom(self.describe())
+                else:
+                    await self.remote.carry_out(letter, response)
+            except KeepsightError as error:
+                if self.ended:
+                    raise
+                metrics.count_error(error)
+                response.error.CopyFrom(wire.write_error(error))
+            finally:
+                self._active_at = time.monotonic()
+            data = response.SerializeToString()
+            if self.resumable and request.request_id:
+                self.ledger.record(request.request_id, data, request.acknowledged_id)
+            return data
 
     async def preview(self, max_side: int, after: int | None = None) -> Preview | None:
         """The newest frame as a JPEG, with its targets. None if there is no frame, or its key is `after`."""
-        return await self._in_turn(lambda: self.remote.preview(max_side, after))
+        async with self._turn:
+            return await self.remote.preview(max_side, after)
 
     async def select(self, key: int, selection: Box | Point) -> int:
         """Start a target on the frame of a preview, and give its id. The client finds it in its next result."""
-        selections = [(0, selection_of(selection))]
-        started = await self._in_turn(lambda: self.remote.start(PastFrame("key", key), selections))
+        async with self._turn:
+            started = await self.remote.start(PastFrame("key", key), [(0, selection_of(selection))])
         return next(iter(started.first))
 
     async def remove(self, target: int) -> None:
         """Stop following a target, from outside the stream."""
-        await self._in_turn(lambda: self.remote.remove(target))
+        async with self._turn:
+            self.remote.remove(target)
 
     async def save(self) -> Stored:
         """All that another server needs to go on from here."""
-        return await self._in_turn(self._save)
+        async with self._turn:
+            return await self._save()
 
     async def hand_over(self, keep: Callable[[Stored], Awaitable[bool]], error: UnavailableError) -> None:
         """End, with nothing done after what `keep` is given."""
-
-        async def leave() -> None:
+        async with self._turn:
             self.end("moved" if await keep(await self._save()) else "shutdown", error)
-
-        await self._in_turn(leave)
 
     async def restore(self, stored: Stored) -> None:
         """Go on from what `save` gave. Raises `BadInputError` if that is damaged."""
-
-        async def load() -> None:
+        async with self._turn:
             ledger = Ledger.load(stored.record)
             self._host.admit_targets(len(ledger.targets))
             self.ledger = ledger
             await self.remote.restore(stored.snapshot)
-
-        await self._in_turn(load)
 
     def describe(self) -> pb.Session:
         """The session resource."""
@@ -166,38 +184,6 @@ class Session:
         if self._link:
             self._link.set_result(error)
         self._link, self.connected = None, False
-
-    async def _in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Do `work` alone, and to its end even if the caller leaves: the worker will have done it anyway."""
-
-        async def run() -> T:
-            async with self._turn:
-                if self.ended:
-                    raise SessionEndedError("the session has ended")
-                return await work()
-
-        return await asyncio.shield(run())
-
-    async def _answer(self, letter: Letter) -> pb.TrackResponse:
-        request, response = letter.request, pb.TrackResponse(request_id=letter.request.request_id)
-        self._active_at = None
-        self.ledger.dropped += letter.dropped
-        self.ledger.unreported_drops += letter.dropped
-        try:
-            if request.HasField("describe"):
-                response.described.CopyFrom(self.describe())
-            else:
-                await self.remote.carry_out(letter, response)
-        except KeepsightError as error:
-            if self.ended:
-                raise
-            metrics.count_error(error)
-            response.error.CopyFrom(wire.write_error(error))
-        finally:
-            self._active_at = time.monotonic()
-        if self.resumable and request.request_id:
-            self.ledger.record(response, request.acknowledged_id)
-        return response
 
     async def _save(self) -> Stored:
         return Stored(self.generation, self.ledger.dump(), await self.remote.save())

@@ -117,7 +117,7 @@ class Sessions:
         """Have the metrics read these sessions."""
         sessions = self._open.values()
         metrics.SESSIONS.set_function(lambda: len(sessions))
-        metrics.DETACHED_SESSIONS.set_function(lambda: sum(not session.connected for session in list(sessions)))
+        metrics.DETACHED_SESSIONS.set_function(lambda: sum(not session.connected for session in sessions))
         metrics.BUFFERED_BYTES.set_function(lambda: self.budget.nbytes + self._pool.past_bytes)
         for state in State:
             metrics.TARGETS.labels(state.value).set_function(partial(self._count_targets, state))
@@ -186,8 +186,7 @@ class Sessions:
             raise CapacityError(f"the server is at its limit of {self.settings.max_sessions} sessions (max_sessions)")
 
     def _count_targets(self, state: State) -> int:
-        sessions = list(self._open.values())
-        return sum(seen.state is state for session in sessions for seen in list(session.ledger.targets.values()))
+        return sum(seen.state is state for session in self._open.values() for seen in session.ledger.targets.values())
 
 
 def _checked(request: pb.OpenSession) -> Config:

@@ -45,6 +45,7 @@ class _Stream:
         self._link = session.attach(generation)
         self._mailbox = mailbox
         self._writing = asyncio.Lock()
+        self._in_session = False
 
     async def run(self, greeting: pb.TrackResponse, acknowledged_id: int) -> None:
         reading = asyncio.create_task(self._read())
@@ -58,13 +59,13 @@ class _Stream:
         finally:
             self._session.detach(self._link)
             reading.cancel()
-            answering.cancel()
+            self._stop(answering)
             self._mailbox.discard()
 
     async def _read(self) -> None:
         while isinstance(data := await self._context.read(), bytes):
-            putting = self._mailbox.put(parse_request(data), len(data))
-            del data  # a raw frame is large, and the mailbox may be full for long
+            putting = self._mailbox.put(*parse_request(data), len(data))
+            del data  # a frame may be large, and the mailbox full for long
             await putting
         await self._mailbox.close()
 
@@ -73,13 +74,17 @@ class _Stream:
         await session.settled()
         greeting.opened.session.CopyFrom(session.describe())
         greeting.opened.last_request_id = session.ledger.last_request_id
-        for response in (greeting, *session.ledger.unacknowledged(acknowledged_id)):
+        for response in (greeting.SerializeToString(), *session.ledger.unacknowledged(acknowledged_id)):
             await self._write(response)
         while (letter := await self._mailbox.get()) and not self._link.done():
             if letter.request.HasField("close"):
                 session.end("closed")
                 return
+            self._in_session = True
             response = await session.answer(letter)
+            self._in_session = False
+            if self._link.done():
+                return
             self._mailbox.done(letter)
             del letter  # the next may be long in coming
             await self._write(response)
@@ -89,7 +94,12 @@ class _Stream:
             await asyncio.sleep(CANCELLATION_S)
             session.end("closed")
 
-    async def _write(self, response: pb.TrackResponse) -> None:
+    def _stop(self, answering: asyncio.Task[None]) -> None:
+        """A request that the session has taken is carried to its end, and the task then stops by itself."""
+        if not self._in_session:
+            answering.cancel()
+
+    async def _write(self, response: bytes) -> None:
         async with self._writing:
             self._session.writing = True
             await self._context.write(response)  # waiting here holds back a client that does not read
@@ -99,8 +109,8 @@ class _Stream:
         """Send the cause ahead of the status, which a grpc.aio client loses if it is in the middle of a write."""
         with suppress(TimeoutError, grpc.aio.BaseError):
             async with asyncio.timeout(FAREWELL_S), self._writing:
-                answering.cancel()
-                await self._context.write(pb.TrackResponse(ended=wire.write_error(error)))
+                self._stop(answering)
+                await self._context.write(pb.TrackResponse(ended=wire.write_error(error)).SerializeToString())
                 while await self._mailbox.get():
                     pass
 
@@ -123,6 +133,6 @@ async def _read_open(context: Context) -> pb.TrackRequest:
             data = await context.read()
     except TimeoutError:
         raise BadInputError(f"no `open` request came within {OPEN_TIMEOUT_S} seconds") from None
-    if not isinstance(data, bytes) or not (first := parse_request(data)).HasField("open"):
+    if not isinstance(data, bytes) or not (first := parse_request(data)[0]).HasField("open"):
         raise BadInputError("a stream's first request must be `open`")
     return first

@@ -91,15 +91,13 @@ def _work(link: _Link) -> None:
         if now >= release_at:
             release_memory()
             release_at = math.inf
-        # Each session has one frame here at most, so this loop ends.
-        while link.has_message(0):
+        # Each session has one frame here at most, so reading first starves nobody.
+        if link.has_message(0 if scheduler.busy else PULSE_S):
             scheduler.submit(job := link.receive())
             if isinstance(job, Close | Remove):
                 release_at = min(release_at, now + RELEASE_DELAY_S)
-        if scheduler.busy:
+        elif scheduler.busy:
             scheduler.step()
-        else:
-            link.has_message(PULSE_S)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import contextlib
+import ctypes
 import functools
 import pickle
 
@@ -8,13 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keepsight import BadFrameError
+from keepsight import BadFrameError, CapacityError
 from keepsight.encoding import write_image
 from keepsight.packets import Packet
 from keepsight.scene import Scene
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server import decoding
+from keepsight_server.camera import Camera
 from keepsight_server.decoding import Picture, VideoDecoder, decode, pictures_of
+from keepsight_server.memory import Memory
+from keepsight_server.messages import Stamp
 from tests.video import encode_packets
 
 FRAMES = list(Scene(200, 116, frames=60))[::4]
@@ -73,7 +77,14 @@ def test_packets_cross_the_wire_untouched_and_key_frames_are_known(codec):
 
 @pytest.mark.parametrize(
     ("codec", "pixel_format"),
-    [("h264", "yuv420p"), ("h264", "yuvj420p"), ("h264", "yuv422p"), ("h265", "yuv420p"), ("h265", "yuv420p10le")],
+    [
+        ("h264", "yuv420p"),
+        ("h264", "yuvj420p"),
+        ("h264", "yuv422p"),
+        ("h264", "yuvj422p"),
+        ("h265", "yuv420p"),
+        ("h265", "yuv420p10le"),
+    ],
 )
 def test_each_packet_gives_its_own_picture_at_once(codec, pixel_format):
     decoder = VideoDecoder()
@@ -131,6 +142,30 @@ def test_a_stream_that_declares_too_many_pixels_is_refused(codec, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_VIDEO_SIZE", (160, 120))
     with pytest.raises(BadFrameError, match="160 x 120"):
         VideoDecoder().feed(stream(codec)[0], None)
+
+
+def test_a_packet_ends_in_the_zeros_that_ffmpeg_reads():
+    packet = Packet(stream("h264")[0].data, "h264")
+    unit = decoding._padded(packet)
+    assert unit.buffer_ptr != np.frombuffer(packet.data, np.uint8).ctypes.data
+    assert ctypes.string_at(unit.buffer_ptr, unit.size + 64) == packet.data + bytes(64)
+
+
+def test_a_full_worker_refuses_video_of_a_new_size_and_spares_that_which_is_under_way(monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_HELD", 4)
+    memory, pictures = Memory(1 << 30, 1 << 30), stream("h264")
+    old, new = Camera(memory), Camera(memory)
+    assert all([*(old.read(picture, Stamp(1)) for picture in pictures[:5]), new.read(pictures[0], Stamp(1))])
+    with monkeypatch.context() as full:
+        full.setattr(memory, "_used_bytes", lambda: 2 << 30)
+        with pytest.raises(CapacityError, match="max_worker_mb"):
+            new.read(pictures[1], Stamp(1))
+        assert number_of(old.read(pictures[5], Stamp(1)).frame.image) == 5
+        [small] = encode_packets([FRAMES[0][:48, :64].copy()])
+        with pytest.raises(CapacityError, match="max_worker_mb"):
+            old.read(Picture(small.data, codec="h264"), Stamp(1))
+    assert new.read(pictures[2], Stamp(1)) is None
+    assert number_of(new.read(pictures[10], Stamp(1)).frame.image) == 10
 
 
 @CODECS

@@ -8,6 +8,7 @@ from unittest import mock
 import cv2
 import grpc
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,9 +30,8 @@ SELECTION = pb.Selection(box={"x": 9, "y": 9, "width": 40, "height": 30})
 
 
 @pytest.fixture(scope="module")
-def stub(server):
-    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
-        yield TrackingServiceStub(channel)
+def stub(channel):
+    return TrackingServiceStub(channel)
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +171,13 @@ def test_a_message_past_its_limit_ends_only_its_own_stream(stub, check_bystander
     check_bystander()
 
 
+def test_a_compressed_message_is_refused_before_it_is_inflated(channel):
+    request = health_pb2.HealthCheckRequest(service=" " * 1000)
+    with pytest.raises(grpc.RpcError, match="'gzip' is disabled") as failure:
+        health_pb2_grpc.HealthStub(channel).Check(request, compression=grpc.Compression.Gzip)
+    assert failure.value.code() is grpc.StatusCode.UNIMPLEMENTED
+
+
 def test_the_limits_admit_raw_8k_and_hundreds_of_targets(server):
     frame = cv2.resize(FRAMES[0], (7680, 4320), interpolation=cv2.INTER_NEAREST)
     with Client(server.address) as client, client.session("kcf", scale="fixed") as session:
@@ -186,10 +193,30 @@ def test_a_long_session_id_is_refused(server):
         client.get_session("é" * 257)
 
 
-@given(requests, st.data())
-def test_counting_fields_accepts_what_protobuf_does_and_refuses_the_rest_by_name(request_, data):
-    whole = request_.SerializeToString()
+def parsed_as_if_large(data):
     with mock.patch.object(parsing, "COUNTED_BYTES", 0):
-        assert parsing.parse_request(whole).SerializeToString() == whole
-        with suppress(BadInputError):
-            parsing.parse_request(data.draw(damaged([whole])))
+        request, pixels = parsing.parse_request(data)
+    frame = request.start.frame if request.HasField("start") else request.frame
+    if pixels is not None:
+        assert (pixels.obj, frame.raw.data) == (data, b"")
+        frame.raw.data = bytes(pixels)
+    return request
+
+
+@given(requests, st.data())
+def test_a_large_request_is_read_as_protobuf_reads_it_or_is_refused_by_name(request_, data):
+    whole = request_.SerializeToString()
+    assert parsed_as_if_large(whole).SerializeToString() == whole
+    with suppress(BadInputError):
+        parsed_as_if_large(data.draw(damaged([whole])))
+
+
+@pytest.mark.parametrize("action", ["frame", "start"])
+def test_a_large_raw_frame_is_not_copied_and_may_not_be_cut_short(action):
+    frame = {"id": 7, "raw": {"width": 2000, "height": 1000, "format": 1, "data": b"\7" * 2_000_000, "stride": 2000}}
+    request = pb.TrackRequest(**{action: frame if action == "frame" else {"frame": frame, "selections": [SELECTION]}})
+    whole = request.SerializeToString()
+    assert parsing.parse_request(whole)[1].obj is whole
+    assert parsed_as_if_large(whole) == request
+    with pytest.raises(BadInputError, match="not a TrackRequest"):
+        parsing.parse_request(whole[:-1000])
