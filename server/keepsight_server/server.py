@@ -38,6 +38,10 @@ _OPTIONS = (
     *SHARED_OPTIONS,
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    # Or a dead connection with no call would stay for ever, and a client that pings between calls be sent away.
+    ("grpc.keepalive_permit_without_calls", 1),
+    # gRPC inflates a whole message before it checks the size, and a health check needs no token.
+    ("grpc.compression_enabled_algorithms_bitset", 1 << grpc.Compression.NoCompression),
 )
 
 
@@ -67,7 +71,7 @@ async def _serve(settings: Settings, on_ready: Callable[[Addresses], None]) -> N
     await _set_health(checker, serving=False)
     server = _grpc_server(Gate(sessions, access), checker, settings.link_timeout)
     sessions.export_gauges()
-    metrics.WORKERS.set_function(lambda: sum(worker.ready for worker in list(pool.workers.values())))
+    metrics.WORKERS.set_function(lambda: sum(worker.ready for worker in pool.workers.values()))
 
     async def report_health() -> None:
         while not pool.warm:

@@ -14,8 +14,8 @@ from keepsight_server import metrics
 
 log = logging.getLogger(__name__)
 
-CONNECT_S, SILENCE_S, OPERATION_S = 1.0, 2.0, 5.0
-"""The longest waits: for a connection, for any one write or read, and for a whole operation."""
+CONNECT_S, OPERATION_S = 1.0, 5.0
+"""The longest waits: for a connection, and for a whole operation."""
 PING_S = 1.0
 _FORGOTTEN = 1 << 53
 """A sequence that no save reaches."""
@@ -46,8 +46,6 @@ class Store:
     def __init__(self, address: str, ttl_s: float) -> None:
         try:
             import valkey.asyncio
-            from valkey.asyncio.retry import Retry
-            from valkey.backoff import NoBackoff
         except ImportError:
             raise BadInputError("--store needs the `store` extra: pip install '.[store]'") from None
         try:
@@ -58,10 +56,11 @@ class Store:
             self._client = valkey.asyncio.from_url(  # type: ignore[no-untyped-call]
                 address,
                 socket_connect_timeout=CONNECT_S,
-                socket_timeout=SILENCE_S,
+                socket_timeout=None,  # it would bound the whole of a large snapshot's transfer, not a silence
                 # An idle connection may have died with the store's last life, and every command can be repeated.
-                retry=Retry(NoBackoff(), 1, (valkey.ConnectionError,)),
                 retry_on_error=[valkey.ConnectionError],
+                # By default any name is accepted in a certificate.
+                **{"ssl_check_hostname": True} if parts.scheme in ("valkeys", "rediss") else {},
             )
             self._client.connection_pool.make_connection()  # refuses an unknown ?setting now rather than later
         except (ValueError, TypeError):

@@ -81,9 +81,9 @@ class Program:
 class Valkey(Program):
     PASSWORD = "store-password-of-the-tests"
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         port = free_port()
         find("valkey-server")
-        command = ["sh", DOCKER / "valkey.sh", "--bind", "127.0.0.1", "--port", port, "--dir", folder]
+        command = ["sh", DOCKER / "valkey.sh", "--bind", "127.0.0.1", "--port", port, "--dir", folder, *options]
         super().__init__(command, port, folder / "valkey.log", {"STORE_PASSWORD": self.PASSWORD})
         self.address = f"valkey://:{self.PASSWORD}@127.0.0.1:{port}"

@@ -4,15 +4,16 @@ import functools
 import itertools
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import grpc
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -21,11 +22,12 @@ from keepsight import BadBoxError, BadInputError, CapacityError, Client, Recover
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight_server.private import private_server
+from tests.cluster.programs import free_port
+from tests.footage import PROGRAM
 from tests.relay import Relay
-from tests.serving import BOX, FRAMES, eventually, expected, metric, raw_stream
+from tests.serving import BOX, FRAMES, NO_PROXY, eventually, expected, metric, raw_stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
-NO_PROXY = [("grpc.enable_http_proxy", 0)]
 OPEN = pb.TrackRequest(open={"tracker": "kcf"})
 
 
@@ -155,11 +157,25 @@ def test_a_frozen_peer_is_freed_while_a_camera_that_is_rebooting_keeps_its_sessi
         assert [result.recovery or result.error for result in session.stream(camera())] == [None, None]
 
 
+def test_a_frozen_connection_that_has_no_call_is_closed(impatient):
+    def connections():
+        return {each.raddr for each in psutil.Process(impatient.pid).net_connections() if each.raddr}
+
+    before = connections()
+    with Relay(impatient.address) as relay, Client(relay.address) as client:
+        client.sessions()
+        [connection] = connections() - before
+        relay.freeze()
+        eventually(lambda: connection not in connections(), timeout=20)
+
+
 def test_buffered_bytes_stay_within_their_limit_and_a_large_frame_is_refused_by_name(impatient):
     with Client(impatient.address) as client:
         large, small = client.session("kcf"), client.session("kcf")
         first = small.update(FRAMES[0][:40, :40])
-        assert not any(result.error for result in large.stream(FRAMES, window=1))
+        for frame in FRAMES:
+            large.update(frame)
+            small.targets()  # or it might expire
         with pytest.raises(CapacityError, match="max_buffered_mb"):
             large.update(FRAMES[0].repeat(2, axis=0))
         eventually(lambda: 1 << 20 < metric(impatient, "keepsight_buffered_bytes") <= 2 << 20)
@@ -168,37 +184,48 @@ def test_buffered_bytes_stay_within_their_limit_and_a_large_frame_is_refused_by_
     eventually(lambda: metric(impatient, "keepsight_buffered_bytes") == 0)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly(stop):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [sys.executable, "-c", "from keepsight.cli.main import main; main()", "serve", "--listen", address]
+@contextmanager
+def serving():
+    """`keepsight serve`, and its health as it changes. The block must stop it, and it must then end cleanly."""
+    address = f"127.0.0.1:{free_port()}"
     settings = {"KEEPSIGHT_HTTP": "127.0.0.1:0", "KEEPSIGHT_WORKERS": "1", "KEEPSIGHT_WARM": "kcf"}
     options = [*NO_PROXY, ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
+    command = [PROGRAM, "serve", "--listen", address]
     process = subprocess.Popen(command, env=os.environ | settings, stderr=subprocess.PIPE, text=True)
+    server = SimpleNamespace(address=address, pid=process.pid)
     try:
-        with grpc.insecure_channel(address, options) as channel, Client(address, reconnect_s=0) as client:
+        with grpc.insecure_channel(address, options) as channel:
             watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest(), wait_for_ready=True)
-            statuses = (answer.ServingStatus.Name(answer.status) for answer in watch)
-            assert next(statuses) == "NOT_SERVING"
-            session = client.session("kcf")  # waits for the warm-up
-            assert next(statuses) == "SERVING"
-            if stop == signal.SIGTERM:
-                os.kill(workers(process.pid)[0], signal.SIGKILL)
-                assert [next(statuses), next(statuses)] == ["NOT_SERVING", "SERVING"]
-                session = client.session("kcf")
-            children = workers(process.pid)
-            process.send_signal(stop)
-            assert next(statuses) == "NOT_SERVING"
-            with pytest.raises(UnavailableError, match="stopping"):
-                list(session.stream(itertools.repeat(FRAMES[0])))
-        log = process.communicate(timeout=30)[1]
+            yield server, (answer.ServingStatus.Name(answer.status) for answer in watch)
+        server.log = process.communicate(timeout=30)[1]
     finally:
         process.kill()
     assert process.returncode == 0
-    assert f"serving on {address}" in log
-    assert "Traceback" not in log
-    assert not any(map(alive, children))
+    assert "Traceback" not in server.log
+
+
+def test_serve_is_healthy_only_while_a_worker_is_warm_and_stops_cleanly():
+    with serving() as (server, statuses), Client(server.address, reconnect_s=0) as client:
+        assert next(statuses) == "NOT_SERVING"
+        client.session("kcf")  # waits for the warm-up
+        assert next(statuses) == "SERVING"
+        os.kill(workers(server.pid)[0], signal.SIGKILL)
+        assert [next(statuses), next(statuses)] == ["NOT_SERVING", "SERVING"]
+        session, [worker] = client.session("kcf"), workers(server.pid)
+        os.kill(server.pid, signal.SIGTERM)
+        assert next(statuses) == "NOT_SERVING"
+        with pytest.raises(UnavailableError, match="stopping"):
+            list(session.stream(itertools.repeat(FRAMES[0])))
+    assert f"serving on {server.address}" in server.log
+    assert not alive(worker)
+
+
+def test_ctrl_c_stops_a_server_that_is_still_warming_up():
+    with serving() as (server, statuses):
+        assert next(statuses) == "NOT_SERVING"
+        [worker] = workers(server.pid)
+        os.kill(server.pid, signal.SIGINT)
+    assert not alive(worker)
 
 
 def test_a_private_server_dies_with_its_parent():

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import trustme
 import valkey
 from prometheus_client import REGISTRY
 
@@ -14,7 +15,7 @@ from keepsight_server import store as store_module
 from keepsight_server.archive import Archive
 from keepsight_server.session import Identity
 from keepsight_server.store import Store, Stored
-from tests.cluster.programs import Valkey
+from tests.cluster.programs import Valkey, free_port
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ def test_a_session_too_large_to_save_counts_as_a_failed_save(server, caplog):
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
 def test_a_store_that_fails_is_reported_once_and_found_again(server, fault, monkeypatch, caplog):
     monkeypatch.setattr(store_module, "PING_S", 0.02)
-    monkeypatch.setattr(store_module, "SILENCE_S", 0.3)
+    monkeypatch.setattr(store_module, "OPERATION_S", 1)
     caplog.set_level(logging.INFO)
 
     async def story(store):
@@ -165,6 +166,22 @@ def test_a_wrong_password_is_reported_and_not_shown(server, caplog):
     use(server.address.replace(Valkey.PASSWORD, "hunter2"), story)
     assert "invalid username-password" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(("name", "trusted"), [("127.0.0.1", True), ("other.test", False)])
+def test_a_stores_certificate_must_be_for_its_address(tmp_path, name, trusted, caplog):
+    authority, port = trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "store.pem")
+
+    async def story(store):
+        assert await store.save("me", "camera", at(1)) is trusted
+
+    with Valkey(
+        tmp_path, "--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-auth-clients", "no"
+    ):
+        use(f"valkeys://:{Valkey.PASSWORD}@127.0.0.1:{port}?ssl_ca_certs={ca}", story)
+    assert ("mismatch" in caplog.text) is not trusted
 
 
 @pytest.mark.parametrize(

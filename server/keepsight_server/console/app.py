@@ -43,6 +43,7 @@ async def serve_http(host: str, port: int, sessions: Sessions, access: Access) -
     runner = web.AppRunner(
         _application(sessions, Guard(access, host)),
         access_log=None,
+        auto_decompress=False,  # a body would be inflated before its size is checked
         logger=_UNHEARD,
         keepalive_timeout=IDLE_TIMEOUT_S,
         shutdown_timeout=STOP_GRACE_S,

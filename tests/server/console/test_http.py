@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import http.client
 import json
 from contextlib import closing
@@ -110,6 +111,12 @@ def test_another_sites_requests_are_refused(server, session, headers):
     answers.append(ask(server, f"{base}/targets/1", "DELETE", **headers))
     assert [answer.status for answer in answers] == [403] * 5
     assert list(session.targets()) == [target.id]
+
+
+def test_a_compressed_body_is_not_inflated(server, session):
+    selection = json.dumps({"frame": picture(server, session)[0]["frame"], "point": [9, 9]})
+    path, body = f"/api/sessions/{session.id}/targets", gzip.compress(selection.encode())
+    assert ask(server, path, "POST", body, Content_Encoding="gzip", **JSON).status == 400
 
 
 def test_a_form_cannot_select(server, session):
