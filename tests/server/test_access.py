@@ -1,73 +1,32 @@
 """Tokens, TLS and client certificates."""
 
 import asyncio
-import os
 import ssl
-import subprocess
-import sys
 import urllib.request
 from pathlib import Path
-from types import SimpleNamespace
 
 import grpc
 import pytest
-import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.processes import workers
 from keepsight import AccessError, AsyncClient, BadInputError, Client, NotFoundError, UnavailableError
-from keepsight.cli.options import connect
+from keepsight.cli.access import client_options
 from keepsight.connection import Route
 from keepsight.credentials import read_tokens
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from keepsight_server.access import Access
 from keepsight_server.settings import Settings
-from tests.cluster.programs import free_port
-from tests.serving import BOX, FRAMES, eventually, expected
+from tests.server.conftest import ANN, BEN, PASSWORD
+from tests.serving import BOX, FRAMES, NO_PROXY, expected
 
-ANN, BEN, STRANGER = "token-of-ann", "token-of-ben", "token-of-nobody"
-PASSWORD = "password-of-the-store"
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    folder, authority = tmp_path_factory.mktemp("access"), trustme.CA()
-    own, client = authority.issue_cert("127.0.0.1"), authority.issue_cert("camera.example")
-    contents = {
-        "ca": authority.cert_pem.bytes(),
-        "server": own.cert_chain_pems[0].bytes(),
-        "server_key": own.private_key_pem.bytes(),
-        "client": client.private_key_and_cert_chain_pem.bytes(),
-        "forged": trustme.CA().issue_cert("camera.example").private_key_and_cert_chain_pem.bytes(),
-        "tokens": f"{BEN}\n".encode(),
-    }
-    for name, data in contents.items():
-        (folder / name).write_bytes(data)
-    return SimpleNamespace(log=folder / "log", **{name: folder / name for name in contents})
-
-
-@pytest.fixture(scope="module")
-def guarded(files):
-    """`keepsight serve` with every guard on, and a store that is not there."""
-    address, http = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
-    command = [sys.executable, "-c", "from keepsight.cli.main import main; main()", "serve", "--device", "cpu"]
-    command += ["--listen", address, "--http", http, "--workers", "1", "--warm", "kcf", "--token-file", files.tokens]
-    command += ["--tls-cert", files.server, "--tls-key", files.server_key, "--client-ca", files.ca]
-    secrets = {"KEEPSIGHT_TOKEN": ANN, "KEEPSIGHT_STORE": f"valkey://:{PASSWORD}@127.0.0.1:{free_port()}"}
-    with files.log.open("w") as log, subprocess.Popen(command, env=os.environ | secrets, stderr=log) as process:
-        try:
-            eventually(lambda: "serving on" in files.log.read_text() or process.poll() is not None)
-            yield SimpleNamespace(
-                address=address, http=http, pid=process.pid, tls={"ca": files.ca, "cert": files.client}
-            )
-        finally:
-            process.terminate()
+STRANGER = "token-of-nobody"
 
 
 def channel_to(guarded):
     credentials = Route(guarded.address, **guarded.tls).credentials()
-    return grpc.secure_channel(guarded.address, credentials, [("grpc.enable_http_proxy", 0)])
+    return grpc.secure_channel(guarded.address, credentials, NO_PROXY)
 
 
 def test_both_sdks_and_the_command_line_get_in_with_a_token_and_a_certificate(guarded, files, monkeypatch):
@@ -78,9 +37,10 @@ def test_both_sdks_and_the_command_line_get_in_with_a_token_and_a_certificate(gu
             return (await session.update(FRAMES[1])).targets[1]
 
     assert asyncio.run(track()) == expected(name="kcf")[0]
-    with connect(guarded.address, None, "auto", token_file=files.tokens, **guarded.tls) as ben, ben.session("kcf"):
+    from_file = client_options(guarded.address, token_file=files.tokens, **guarded.tls)
+    with Client(guarded.address, **from_file) as ben, ben.session("kcf"):
         monkeypatch.setenv("KEEPSIGHT_TOKEN", BEN)
-        with connect(guarded.address, None, "auto", **guarded.tls) as also_ben:
+        with Client(guarded.address, **client_options(guarded.address, **guarded.tls)) as also_ben:
             assert len(also_ben.sessions()) == 1
 
 

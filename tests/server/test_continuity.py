@@ -1,5 +1,6 @@
 """Sessions that move between servers, with a store and without. tests/cluster does the same behind HAProxy."""
 
+import functools
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -28,10 +29,17 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def replicas(store):
-    with ExitStack() as stack, ThreadPoolExecutor(2) as threads:
-        servers = [private_server(["kcf"], device="cpu", store=store.address, resume_grace=s) for s in (60, 0.2)]
-        yield list(threads.map(stack.enter_context, servers))
+def replica(store):
+    """Gives the server that has this `resume_grace`. A test that stops one clears the cache."""
+    with ExitStack() as stack:
+        settings = {"device": "cpu", "store": store.address}
+        yield functools.cache(lambda s: stack.enter_context(private_server(["kcf"], resume_grace=s, **settings)))
+
+
+@pytest.fixture
+def replicas(replica):
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(replica, (60, 0.2)))
 
 
 @pytest.fixture
@@ -162,8 +170,8 @@ def test_a_client_that_stays_away_is_released_and_each_end_is_counted_by_its_rea
     assert list(ends() - before) == [1, 1]
 
 
-def test_a_drained_server_hands_over_a_session_with_frames_in_flight(replicas, link):
-    """The last test, since it stops a replica."""
+def test_a_drained_server_hands_over_a_session_with_frames_in_flight(replica, replicas, link):
+    replica.cache_clear()
     (relay, session), (a, b) = link, replicas
     session.add_target(FRAMES[0], BOX)
 

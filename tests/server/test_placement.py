@@ -1,8 +1,11 @@
 """Settings, the choice of devices and workers, and the fetching of weights."""
 
 import asyncio
+import inspect
+import re
 import threading
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -11,6 +14,7 @@ import pytest
 from keepsight import BadInputError, CapacityError, WeightsError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight_server import devices
+from keepsight_server.commands.serve import serve
 from keepsight_server.pool import Pool
 from keepsight_server.sessions import Sessions
 from keepsight_server.settings import Settings
@@ -36,6 +40,16 @@ def test_arguments_beat_variables_which_beat_loopback_defaults(monkeypatch):
     settings = Settings.load(workers=None, max_sessions=7)
     assert (settings.workers, settings.max_sessions, settings.warm) == (3, 7, ("eco-hc",))
     assert (settings.listen, settings.http) == ("127.0.0.1:50051", "127.0.0.1:8050")
+
+
+def test_every_setting_is_in_the_manual_and_is_an_option_that_shows_its_default():
+    manual = (Path(__file__).parents[2] / "docs/server.md").read_text()
+    options = {name: each.annotation.__metadata__[0] for name, each in inspect.signature(serve).parameters.items()}
+    assert set(options) == set(Settings.model_fields) - {"token"}
+    for name, option in options.items():
+        assert re.search(rf"^\|.*`{name}`", manual, re.M), name
+        if default := Settings.model_fields[name].default:
+            assert option.show_default == str(default)
 
 
 @pytest.mark.parametrize(("name", "value"), [("listen", "50051"), ("http", "a:99999"), ("workers", 0), ("warm", "x")])

@@ -1,13 +1,14 @@
 """The protocol as a client with only the stubs sees it."""
 
 import threading
+from contextlib import suppress
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from keepsight import BadFrameError, Client
+from keepsight import BadFrameError, Client, NotFoundError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
 from tests.serving import BOX, FRAMES, encode, eventually, expected, metric
@@ -16,10 +17,13 @@ OPEN = pb.TrackRequest(open=pb.OpenSession(tracker="eco-hc"))
 GOOD = pb.Frame(encoded=encode(FRAMES[0][:120, :160]))
 
 
-@pytest.fixture(scope="module")
-def channel(server):
-    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
-        yield channel
+@pytest.fixture
+def no_strays(client):
+    """Sessions that other tests left waiting would end, and be counted, at any moment."""
+    for session in client.sessions():
+        if not session.connected:
+            with suppress(NotFoundError):
+                client.delete_session(session.id)
 
 
 def test_health_and_reflection(channel):
@@ -46,7 +50,7 @@ def test_bytes_that_are_no_request_end_that_stream_with_the_cause(channel):
         assert failure.value.code() is grpc.StatusCode.INVALID_ARGUMENT
 
 
-def test_a_client_that_vanishes_is_freed(channel, server):
+def test_a_client_that_vanishes_is_freed(channel, server, no_strays):
     before, leave = metric(server, "keepsight_sessions_ended_total", reason="disconnected"), threading.Event()
 
     def requests():
@@ -62,7 +66,7 @@ def test_a_client_that_vanishes_is_freed(channel, server):
     assert metric(server, "keepsight_sessions_ended_total", reason="disconnected") == before + 1
 
 
-def test_metrics_count_what_happened(server):
+def test_metrics_count_what_happened(server, no_strays):
     counts = {
         "keepsight_frames_total": len(expected()),
         "keepsight_queue_seconds_count": len(expected()),

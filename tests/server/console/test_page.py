@@ -5,22 +5,19 @@ import re
 import ssl
 import threading
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
-import trustme
 from playwright.sync_api import expect
 
 from keepsight import Box, Client
-from keepsight_server.private import private_server
 from tests import panning
 from tests.browser import chromium, drag, point_at
 from tests.footage import SCENE, keepsight, running, scene_frames, write_sequence, write_video
 from tests.panning import SIZE
+from tests.server.conftest import ANN, BEN
 from tests.serving import eventually
 
 GREEN, AMBER, RED = "rgb(74, 222, 128)", "rgb(251, 191, 36)", "rgb(248, 113, 113)"
-MINE, THEIRS = "first-secret-0123456789", "other-secret-0123456789"
 expect.set_options(timeout=60_000)
 
 
@@ -167,62 +164,52 @@ def test_another_site_cannot_read_drive_or_frame_it(page, session):
     assert list(session.targets()) == [target.id]
 
 
-@pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    """A server behind TLS, client certificates and tokens, where the first token has a session with a picture."""
-    folder, authority = tmp_path_factory.mktemp("guarded"), trustme.CA()
-    ca, served, cert, tokens = (folder / name for name in ("ca.pem", "server.pem", "client.pem", "tokens"))
-    authority.cert_pem.write_to_path(ca)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(served)
-    authority.issue_cert("operator.test").private_key_and_cert_chain_pem.write_to_path(cert)
-    tokens.write_text(f"{MINE}\n{THEIRS}\n")
-    with (
-        private_server(["kcf"], device="cpu", tls_cert=served, client_ca=ca, token_file=tokens) as server,
-        Client(server.address, token=MINE, ca=ca, cert=cert) as client,
-        client.session("kcf") as session,
-    ):
+@pytest.fixture
+def owned(guarded):
+    """A session of Ann's that has a picture."""
+    with Client(guarded.address, token=ANN, **guarded.tls) as client, client.session("kcf") as session:
         session.add_target(panning.frame(0), panning.box(0))
-        yield SimpleNamespace(server=server, session=session, ca=ca, cert=cert, tokens=tokens)
+        yield session
 
 
-def test_a_session_needs_a_certificate_and_its_own_token(guarded):
+def test_a_session_needs_a_certificate_and_its_own_token(guarded, files, owned):
     def ask(path, token, method="GET", *, certified=True):
-        context = ssl.create_default_context(cafile=guarded.ca)
+        context = ssl.create_default_context(cafile=files.ca)
         if certified:
-            context.load_cert_chain(guarded.cert)
-        with closing(http.client.HTTPSConnection(guarded.server.http_address, context=context)) as connection:
+            context.load_cert_chain(files.client)
+        with closing(http.client.HTTPSConnection(guarded.http, context=context)) as connection:
             connection.request(method, path, headers={"Authorization": f"Bearer {token}"})
             answer = connection.getresponse()
             return answer.status, answer.read()
 
-    base = f"/api/sessions/{guarded.session.id}"
+    base = f"/api/sessions/{owned.id}"
     for method, path in [("GET", f"{base}/picture"), ("POST", f"{base}/targets"), ("DELETE", f"{base}/targets/1")]:
-        answers = ask(path, MINE, method, certified=False), ask(path, "wrong", method), ask(path, THEIRS, method)
+        answers = ask(path, ANN, method, certified=False), ask(path, "wrong", method), ask(path, BEN, method)
         assert [status for status, _ in answers] == [401, 401, 404]
-    assert list(guarded.session.targets()) == [1]
-    assert ask(f"{base}/picture", MINE)[0] == ask("/metrics", "", certified=False)[0] == 200
-    assert ask("/api/sessions", THEIRS) == (200, b"[]")
+    assert list(owned.targets()) == [1]
+    assert ask(f"{base}/picture", ANN)[0] == ask("/metrics", "", certified=False)[0] == 200
+    assert ask("/api/sessions", BEN) == (200, b"[]")
 
 
-def test_signing_in_shows_only_that_tokens_sessions(browser, guarded):
-    url, urls = guarded.session.console_url, []
-    certificate = {"origin": url, "certPath": guarded.cert, "keyPath": guarded.cert}
+def test_signing_in_shows_only_that_tokens_sessions(browser, files, owned):
+    url, urls = owned.console_url, []
+    certificate = {"origin": url, "certPath": files.client, "keyPath": files.client}
     with closing(browser.new_page(ignore_https_errors=True, client_certificates=[certificate])) as page:
         page.on("request", lambda request: urls.append(request.url))
-        page.goto(f"{url}/#{guarded.session.id}")
-        for token, outcome in (("wrong", "#refusal"), (THEIRS, "#empty"), (MINE, "#picture")):
+        page.goto(f"{url}/#{owned.id}")
+        for token, outcome in (("wrong", "#refusal"), (BEN, "#empty"), (ANN, "#picture")):
             if page.locator("#empty").is_visible():
                 page.get_by_role("button", name="Sign out").click()
             page.get_by_label("Token").fill(token)
             page.keyboard.press("Enter")
             expect(page.locator(outcome)).to_be_visible()
-    assert not any("secret" in url for url in urls)
+    assert not any("token-of" in url for url in urls)
 
 
-def test_the_commands_get_in_too(guarded, tmp_path):
-    access = ["--server", guarded.server.address, "--tracker", "kcf", "--ca", guarded.ca, "--cert", guarded.cert]
+def test_the_commands_get_in_too(guarded, files, tmp_path):
+    access = ["--server", guarded.address, "--tracker", "kcf", "--ca", files.ca, "--cert", files.client]
     sequence = write_sequence(tmp_path / "car")
-    access += ["--token-file", guarded.tokens]
+    access += ["--token-file", files.tokens]
     assert keepsight("eval", sequence, "--results", tmp_path / "results", "--jobs", 1, *access).returncode == 0
     with running("track", sequence, *access) as process:
-        assert f" https://{guarded.server.http_address}/#" in process.stderr.readline()
+        assert f" https://{guarded.http}/#" in process.stderr.readline()
