@@ -51,6 +51,7 @@ def read_truth(path: Path) -> Boxes:
                 _check_order(header, rows[index - 1][1], cells)
         except ValueError as error:
             raise BadInputError(f"{path}, line {number}: {error}") from None
+    _check_separators(path, rows)
     truth: Boxes = np.array(boxes) - FILE_ORIGIN
     truth[(truth[:, 2:] <= 0).any(1) | _absent(path, len(truth))] = np.nan
     return truth
@@ -159,6 +160,17 @@ def _check_order(header: list[str], before: list[str], cells: list[str]) -> None
     for name, last, this in zip(header, before, cells, strict=False):
         if name == "frame" and last.isdecimal() and this.isdecimal() and int(this) <= int(last):
             raise ValueError(f"frame {this} comes after frame {last}; give one line for each frame, in order")
+
+
+def _check_separators(path: Path, rows: list[tuple[int, list[str]]]) -> None:
+    """A spreadsheet may write 1204 as 1,204 or 1.204. That is a fraction only if the file's other numbers say so."""
+    marked = [(number, cell) for number, cells in rows for cell in cells if re.fullmatch(r"[-+−]?\d+[.,]\d+", cell)]
+    doubtful = [(number, cell) for number, cell in marked if re.fullmatch(r"[-+−]?[1-9]\d?[.,]\d{3}", cell)]
+    decimal_marks = {cell.strip("-+−0123456789") for _, cell in set(marked) - set(doubtful)} or {"."}
+    for number, cell in doubtful:
+        if cell[-4] not in decimal_marks:
+            advice = "save the numbers without a thousands separator, and any fractions with a point"
+            raise BadInputError(f"{path}, line {number}: {cell!r} could be {cell[:-4] + cell[-3:]}; {advice}")
 
 
 def _upright(corners: NDArray[np.float64]) -> list[float]:
