@@ -1,7 +1,7 @@
 """Saving any tracker's targets, to go on exactly where they stopped, on any device. See docs/snapshots.md."""
 
+import functools
 import io
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +11,6 @@ import torch
 
 from keepsight.errors import BadOptionError, CapacityError, KeepsightError
 from keepsight.values import Box
-from keepsight_trackers.algorithm import Algorithm
 from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
 from keepsight_trackers.registry import Config, configure
@@ -21,8 +20,7 @@ from keepsight_trackers.supervisor import Track
 
 __all__ = ["VERSION", "Snapshot", "SnapshotError", "layout", "read", "save"]
 
-Layout = Mapping[str, set[str]]
-_layouts: weakref.WeakKeyDictionary[Algorithm[Any], Layout] = weakref.WeakKeyDictionary()
+Layout = dict[str, set[str]]
 
 
 def save(engine: Engine, config: Config, tracks: Mapping[int, Track], notes: Mapping[str, Any] | None = None) -> bytes:
@@ -70,11 +68,17 @@ def read(data: bytes) -> Snapshot:
 
 def layout(engine: Engine, config: Config) -> Layout:
     """The `parts` of a new target of this configuration. The first call starts one."""
-    algorithm = engine.algorithm(config)
-    if algorithm not in _layouts:
+    if not (known := _known_layout(config)):
         frame = Frame(np.random.default_rng(0).integers(0, 256, (96, 96, 3), dtype=np.uint8))
-        _layouts[algorithm] = dict(parts(Writer(algorithm).write(engine.start(config, frame, Box(32, 32, 32, 32)))))
-    return _layouts[algorithm]
+        track = engine.start(config, frame, Box(32, 32, 32, 32))
+        known.update(dict(parts(Writer(track.algorithm).write(track))))
+    return known
+
+
+@functools.lru_cache(64)
+def _known_layout(config: Config) -> Layout:
+    """Empty until `layout` fills it. All engines share it, since each `Tracker.load` makes a new one."""
+    return {}
 
 
 def _check(tree: Node, expected: Layout) -> None:
