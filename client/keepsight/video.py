@@ -10,7 +10,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from keepsight.drawing import draw_targets
-from keepsight.errors import KeepsightError
+from keepsight.errors import BadInputError, KeepsightError
 from keepsight.images import BgrConverter, Pixels
 from keepsight.sources import Picture
 from keepsight.values import Observation
@@ -23,6 +23,9 @@ class VideoWriter:
     """Every frame keeps its own time, and takes the first one's size. The file is not touched until there is one."""
 
     def __init__(self, path: Path) -> None:
+        if path.suffix.lower() != ".mp4":
+            raise BadInputError(f"the video's name must end in .mp4; got {path}")
+        path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._container = av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"})
         self._stream: VideoStream | None = None

@@ -51,8 +51,9 @@ def test_a_file_is_untouched_until_there_is_a_frame(tmp_path):
 
 
 def test_a_file_that_cannot_be_written_is_named(tmp_path):
-    with pytest.raises(KeepsightError, match=r"cannot write .*out\.mp4: No such file"):
-        write(tmp_path / "missing" / "out.mp4", timed(Scene(64, 64, frames=3)))
+    (tmp_path / "out.mp4").mkdir()
+    with pytest.raises(KeepsightError, match=r"cannot write .*out\.mp4: Is a directory"):
+        write(tmp_path / "out.mp4", timed(Scene(64, 64, frames=3)))
 
 
 @pytest.mark.parametrize("state", State)

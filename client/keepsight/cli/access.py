@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from keepsight.credentials import read_tokens, split_tokens
+from keepsight.errors import BadInputError
 
 
 def client_options(
@@ -26,6 +27,8 @@ def client_options(
 ) -> dict[str, Any]:
     """The keywords of a `Client`. A private server needs none."""
     if not server:
+        if any((token_file, tls, ca, cert, key, insecure)):
+            raise BadInputError("the token and TLS options are for a server of yours; name it with --server HOST:PORT")
         return {}
     return {"token": _token(token_file), "tls": tls, "ca": ca, "cert": cert, "key": key, "insecure": insecure}
 

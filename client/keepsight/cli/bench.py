@@ -30,12 +30,15 @@ def bench(
     device: Device = "auto",
     **access: Any,
 ) -> None:
-    """Load a server with simulated cameras, and print throughput, latency, drops and the most cameras held."""
+    """Load a server with simulated cameras.
+
+    Prints throughput, latency, drops and the most cameras held.
+    """
     from keepsight.load import Clip, Load, most_held, run_load
 
     options, shape = parse_settings(settings), _parse_size(size)
     access = client_options(server, **access)
-    with server_address(server, tracker, device, workers=None) as address:
+    with server_address(server, tracker, options, device, workers=None) as address:
         load = Load(Clip.render(*shape), fps, seconds, tracker, options, targets, access)
         print(_ROW.format("cameras", "frames/s", "p50 ms", "p99 ms", "dropped", "held"), flush=True)
 

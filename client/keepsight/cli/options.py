@@ -1,17 +1,13 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from keepsight.cli.access import client_options
 from keepsight.errors import BadInputError, BadOptionError
-
-if TYPE_CHECKING:
-    from keepsight.client import Client
 
 TrackerName = Annotated[str | None, Option("--tracker", metavar="NAME", help="`keepsight trackers` lists them.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A tracker's option. Repeatable.")]
@@ -31,17 +27,9 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
 
 
 @contextmanager
-def connect(server: str | None, tracker: str | None, device: str, **access: Any) -> Iterator["Client"]:
-    """A client of the server given, or of a private one. `access` is as for `client_options`."""
-    from keepsight.client import Client
-
-    options = client_options(server, **access)
-    with server_address(server, tracker, device) as address, Client(address, **options) as client:
-        yield client
-
-
-@contextmanager
-def server_address(server: str | None, tracker: str | None, device: str, workers: int | None = 1) -> Iterator[str]:
+def server_address(
+    server: str | None, tracker: str | None, options: Mapping[str, str], device: str, workers: int | None = 1
+) -> Iterator[str]:
     """The address given or, failing that, that of a private server which lasts as long as the block."""
     if server:
         yield server
@@ -49,9 +37,11 @@ def server_address(server: str | None, tracker: str | None, device: str, workers
     installed = entry_points(group="keepsight.servers")
     if not installed:
         raise BadInputError("only keepsight's client is installed, so name a server with --server HOST:PORT")
-    # The default tracker is warmed by name too, or a live target would move on while its first frame waited.
     configure = installed["configure"].load()
-    config = configure(tracker) if tracker else configure()
+    default = configure(tracker) if tracker else configure()
+    config = configure(default.name, options)
     config.fetch_weights()  # here, so that a failure is one line and not also a warning from each worker
-    with installed["private"].load()([config.name], device=device, workers=workers) as private:
+    # Warmed, or a live target would move on while its first frame waited. A server warms a tracker's defaults.
+    warm = [config.name] if config.options.weights == default.options.weights else []
+    with installed["private"].load()(warm, device=device, workers=workers) as private:
         yield private.address

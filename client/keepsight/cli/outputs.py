@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from itertools import chain, combinations
 from pathlib import Path
 
-from keepsight.cli.rows import ROW_FORMATS, RowWriter
+from keepsight.cli.rows import RowWriter
 from keepsight.cli.terminal import progress
 from keepsight.errors import BadInputError
 from keepsight.following import Step
@@ -18,18 +18,12 @@ class Outputs:
     """Checks the names at once, and touches no file until there is a frame for it."""
 
     def __init__(self, source: Path, out: Path | None, video: Path | None) -> None:
-        if out and out.suffix.lower() not in ROW_FORMATS:
-            raise BadInputError(f"--out must end in {' or '.join(ROW_FORMATS)}; got {out}")
-        if video and video.suffix.lower() != ".mp4":
-            raise BadInputError(f"--video must end in .mp4; got {video}")
+        self._rows = RowWriter(out) if out or not video else None
+        self._film = VideoWriter(video) if video else None
         paths = [path for path in (out, video) if path]
-        for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
         for kept, written in combinations(filter(Path.exists, [source, *paths]), 2):
             if kept.samefile(written):
                 raise BadInputError(f"writing {written} would overwrite {kept}; choose another name")
-        self._rows = RowWriter(out) if out or not video else None
-        self._video = video
         self._shows_progress = bool(paths) or not sys.stdout.isatty()
 
     def record(self, steps: Iterator[Step], tracker: str, count: int | None) -> None:
@@ -37,7 +31,7 @@ class Outputs:
         first = next(steps)  # which may wait for an operator
         with ExitStack() as stack:
             rows = stack.enter_context(closing(self._rows)) if self._rows else None
-            film = stack.enter_context(closing(VideoWriter(self._video))) if self._video else None
+            film = stack.enter_context(closing(self._film)) if self._film else None
             started, tracked, seen = time.perf_counter(), 0, 0
             try:
                 with progress("tracking", count, shown=self._shows_progress) as advance:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TextIO
 
+from keepsight.errors import BadInputError
 from keepsight.values import Observation
 
 ROW_FORMATS = (".csv", ".jsonl")
@@ -16,6 +17,10 @@ class RowWriter:
     """Writes to a file, or to standard output. The file is not touched until there is a frame for it."""
 
     def __init__(self, path: Path | None) -> None:
+        if path:
+            if path.suffix.lower() not in ROW_FORMATS:
+                raise BadInputError(f"--out must end in {' or '.join(ROW_FORMATS)}; got {path}")
+            path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._as_json = path is not None and path.suffix.lower() == ".jsonl"
         self._file: TextIO | None = None

@@ -8,11 +8,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from keepsight.cli.access import takes_access
+from keepsight.cli.access import client_options, takes_access
 from keepsight.cli.mavlink import Component, Delay, Mavlink, System, open_link
-from keepsight.cli.options import Device, Server, Settings, TrackerName, connect, parse_settings
+from keepsight.cli.options import Device, Server, Settings, TrackerName, parse_settings, server_address
 from keepsight.cli.selecting import Boxes, Points, announce_console, parse_selections
 from keepsight.cli.terminal import show_notices
+
+MAX_BGR_PIXELS = 1920 * 1088
+"""BGR gives exactly the library's boxes, but in larger frames it costs many times what tracking does."""
 
 
 @takes_access
@@ -48,8 +51,10 @@ def track(
     With neither --out nor --video, the boxes go to standard output as CSV.
     """
     selections, options = parse_selections(boxes, points), parse_settings(settings)
+    access = client_options(server, **access)
 
     from keepsight.cli.outputs import Outputs
+    from keepsight.client import Client
     from keepsight.connection import sends_jpeg
     from keepsight.following import follow
     from keepsight.sources import footage_of, is_feed, open_source, paced
@@ -57,14 +62,16 @@ def track(
     show_notices()
     feed = is_feed(name)
     outputs = Outputs(Path(name) if feed else footage_of(Path(name)), out, video)
-    # A file that stays on this machine is decoded here, which gives exactly the library's boxes.
-    worth_forwarding = feed or (server is not None and sends_jpeg(server, None))
-    opening = open_source(name, packets=worth_forwarding and video is None and jpeg is None)
+    file_stays_here = not feed and not (server and sends_jpeg(server, None))
+    opening = open_source(
+        name, packets=video is None and jpeg is None, packets_above=MAX_BGR_PIXELS if file_stays_here else 0
+    )
     with ExitStack() as stack:
         link = stack.enter_context(open_link(mavlink, system, component)) if mavlink else None
         # A file is opened first, to fail early. A feed is opened last, so that its first frame is fresh.
         source = None if feed else stack.enter_context(opening)
-        client = stack.enter_context(connect(server, tracker, device, **access))
+        address = stack.enter_context(server_address(server, tracker, options, device))
+        client = stack.enter_context(Client(address, **access))
         source = source or stack.enter_context(opening)
         is_live = (source.live or link is not None) if live is None else live
         session = client.session(tracker, options=options, live=is_live, jpeg=jpeg)
@@ -82,5 +89,5 @@ def track(
         else:
             steps = follow(session, pictures, selections, wait=wait)
         if not selections or sys.stderr.isatty():
-            announce_console(session.console_url, session.id, client.address, waiting=wait)
+            announce_console(session.console_url, session.id, address, waiting=wait)
         outputs.record(stack.enter_context(closing(steps)), session.tracker, source.count)

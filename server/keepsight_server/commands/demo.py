@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
-from keepsight.cli.options import Device, TrackerName
+from keepsight.cli.options import Device, TrackerName, server_address
 from keepsight.cli.terminal import printable, progress
 from keepsight.values import Observation, State
 
@@ -20,7 +20,10 @@ def demo(
     video: Annotated[Path, Option(dir_okay=False, help="Where the annotated video goes.")] = Path("keepsight-demo.mp4"),
     device: Device = "auto",
 ) -> None:
-    """Track a car in a rendered drone scene through a real server, and under trees. Needs no download."""
+    """Track a car in a rendered drone scene. Start here.
+
+    The frames go through a real server, and the car passes under trees. Needs no download.
+    """
     import numpy as np
 
     from keepsight.client import Client
@@ -28,18 +31,17 @@ def demo(
     from keepsight.scene import Scene
     from keepsight.sources import timed
     from keepsight.video import VideoWriter
-    from keepsight_server.private import private_server
     from keepsight_trackers.evaluation import Run, score
     from keepsight_trackers.registry import DEFAULT_TRACKER, configure
 
     name, scene = configure(tracker or DEFAULT_TRACKER).name, Scene(frames=frames, wood=True)
-    video.parent.mkdir(parents=True, exist_ok=True)
+    film = VideoWriter(video)
     print(f"Starting a server for {name}. The first start compiles it, and takes longer.", flush=True)
-    with private_server([name], device=device) as server, Client(server.address) as client:
-        print(f"Streaming {frames} frames of {scene.width} x {scene.height} to {server.address} over gRPC.", flush=True)
+    with server_address(None, name, {}, device) as address, Client(address) as client:
+        print(f"Streaming {frames} frames of {scene.width} x {scene.height} to {address} over gRPC.", flush=True)
         started, track_us = time.perf_counter(), []
         observations: list[Observation] = []
-        with closing(VideoWriter(video)) as film, progress("tracking", frames) as advance:
+        with closing(film), progress("tracking", frames) as advance:
             for step in follow(client.session(name), timed(scene), [scene.box(0)]):
                 film.write(step.picture, step.targets)
                 observations += step.targets.values()

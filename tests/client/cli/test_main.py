@@ -9,9 +9,10 @@ def test_help_lists_every_command_and_loads_nothing_heavy():
     done = keepsight("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     listed = {line.split()[0] for line in done.stdout.split("Commands:")[1].strip().splitlines()}
     assert listed >= {"bench", "demo", "eval", "models", "serve", "track", "trackers"}
+    assert "...\n" not in done.stdout.split("Commands:")[1]
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numba", "grpc", "av", "matplotlib"}
+    assert not imported & {"torch", "numba", "grpc", "av", "matplotlib", "pydantic", "cv2", "numpy"}
 
 
 @pytest.mark.parametrize(

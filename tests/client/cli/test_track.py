@@ -12,9 +12,11 @@ from keepsight import Box
 from keepsight.cli import options
 from keepsight.cli.selecting import console_address
 from keepsight.errors import BadInputError
+from keepsight.scene import Scene
 from keepsight.sources import open_source
 from keepsight_trackers.eco.options import RESNET
 from keepsight_trackers.evaluation.metrics import overlap
+from keepsight_trackers.siamese.published import SIAMFC
 from tests.footage import (
     BOX,
     SCENE,
@@ -84,6 +86,14 @@ def test_a_file_from_a_point_gives_the_librarys_boxes_on_standard_output(served,
     seen = [tracker.init(first.image, point), *(tracker.update(*picture) for picture in rest)]
     expected = np.array([each.box for each in seen])
     assert boxes_of(csv.DictReader(done.stdout.splitlines())) == pytest.approx(expected, abs=0.001)
+
+
+def test_a_large_file_travels_as_it_is_stored_unless_raw_is_asked_for(served, tmp_path):
+    scene = Scene(2560, 1440, frames=4)
+    command = ["track", write_video(tmp_path / "large.mp4", list(scene)), "--box", tuple(scene.box(0)), *served]
+    stored, raw = (boxes_of(csv.DictReader(keepsight(*command, *how).stdout.splitlines())) for how in ([], ["--raw"]))
+    assert overlap(stored, scene_truth(scene)).min() > 0.8
+    assert 0.97 < overlap(stored, raw).min() < 1
 
 
 def test_a_file_is_forwarded_to_a_server_over_a_network(server, clip):
@@ -174,6 +184,10 @@ def test_a_refusal_is_one_line_and_spares_older_outputs(served, clip, tmp_path, 
     assert [path.read_text() for path in older] == ["older", "older"]
 
 
+def test_options_for_a_server_are_not_ignored_without_one(clip):
+    assert_refused(keepsight("track", clip, "--box", BOX, "--tls"), "--server")
+
+
 def test_the_source_is_never_overwritten(clip, tmp_path):
     before = clip.read_bytes()
     (tmp_path / "link.mp4").symlink_to(clip)
@@ -183,7 +197,7 @@ def test_the_source_is_never_overwritten(clip, tmp_path):
 
 def test_a_client_only_install_asks_for_a_server(monkeypatch):
     monkeypatch.setattr(options, "entry_points", lambda group: ())
-    with pytest.raises(BadInputError, match="--server"), options.server_address(None, None, "auto"):
+    with pytest.raises(BadInputError, match="--server"), options.server_address(None, None, {}, "auto"):
         pass
 
 
@@ -204,3 +218,10 @@ def test_damaged_weights_are_refused_in_one_line(clip, tmp_path, monkeypatch):
     monkeypatch.setenv("KEEPSIGHT_MODELS", str(tmp_path))
     [line] = keepsight("track", clip, "--box", BOX, "--tracker", "eco").stderr.splitlines()
     assert line.startswith(f"error: the weights {RESNET.name} are damaged")
+
+
+def test_a_private_server_needs_only_the_weights_that_the_options_choose(clip, tmp_path, monkeypatch):
+    (tmp_path / SIAMFC["fd30"].file).write_bytes(b"junk")
+    monkeypatch.setenv("KEEPSIGHT_MODELS", str(tmp_path))
+    done = keepsight("track", clip, "--box", BOX, "--tracker", "siamfc", "--set", "checkpoint=huang")
+    assert_refused(done, SIAMFC["huang"].name)

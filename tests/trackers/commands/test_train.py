@@ -13,7 +13,7 @@ from keepsight_trackers.training import lessons
 from keepsight_trackers.training.data import read_subjects
 from keepsight_trackers.training.pairs import Pairs
 from keepsight_trackers.training.recipe import Recipe, train
-from tests.footage import SCENE, assert_refused, keepsight, scene_frames, write_images, write_sequence
+from tests.footage import SCENE, keepsight, scene_frames, write_images, write_sequence
 from tests.trackers.tracking import follow, iou
 
 CPU = torch.device("cpu")
@@ -119,11 +119,12 @@ def test_a_network_from_scratch_has_the_bundled_ones_tensors(shared, stills, tmp
 
 def test_the_command_adapts_to_a_sequence_and_trackers_use_the_result(tmp_path, monkeypatch):
     out, before = tmp_path / "models", follow(create("siamrpn"), scene_frames(), SCENE.box(0))
-    command = ["train", write_sequence(tmp_path / "drive"), "--out", out, "--adapt", "--pairs", 12]
-    done = keepsight(*command)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # beside other tests, more threads only wait for each other
+    done = keepsight("train", write_sequence(tmp_path / "drive"), "--out", out, "--adapt", "--pairs", 12)
     assert "12 of 12 pairs, loss" in done.stderr
     assert f"KEEPSIGHT_MODELS is set to {out}" in done.stdout
-    assert_refused(keepsight(*command), "siamrpn.safetensors exists")
+    with pytest.raises(BadInputError, match=r"siamrpn\.safetensors exists"):
+        train(Recipe(12, adapt=True), tmp_path / "drive", out, CPU, quietly)
 
     monkeypatch.setenv("KEEPSIGHT_MODELS", str(out))
     with pytest.raises(WeightsError, match="trained on other weights"):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from keepsight.cli.access import client_options, takes_access
-from keepsight.cli.options import Device, Server, Settings, connect, parse_settings
+from keepsight.cli.options import Device, Server, Settings, parse_settings
 from keepsight.cli.terminal import printable, progress
 from keepsight.errors import BadInputError, KeepsightError
 
@@ -54,17 +54,21 @@ def evaluate(
     sequences = find_sequences(folder)
     work = [Job(sequence, config, each) for config in configs for each in corruptions for sequence in sequences]
     report = Report(results, work)
+    access = client_options(server, **access)
     if server:
-        with connect(server, None, device, **access) as client:
+        from keepsight.client import Client
+
+        with Client(server, **access) as client:
             client.trackers()  # so that a server that lets nobody in is one refusal, not one for each sequence
     else:
         for config in configs:
             config.fetch_weights()  # once, rather than in every process
 
-    where: dict[str, Any] = {"server": server, "access": client_options(server, **access), "device": device}
     with (
         progress("evaluating", sum(job.sequence.estimated_length for job in work)) as advance,
-        closing(run_all(work, processes=jobs, on_progress=advance, **where)) as outcomes,
+        closing(
+            run_all(work, processes=jobs, server=server, access=access, device=device, on_progress=advance)
+        ) as outcomes,
     ):
         for job, outcome in outcomes:
             report.add(job, outcome)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from keepsight.allocator import keep_freed_memory
 from keepsight.cli.options import Device, Settings, parse_settings
 from keepsight.cli.terminal import printable
 from keepsight.errors import BadInputError
@@ -50,7 +49,6 @@ def train(
     if adapt and encoders_for:
         raise BadInputError("--adapt is for the network, and --encoders-for leaves that as it is: give one of them")
     count = pairs or (ENCODER_PAIRS if encoders_for else ADAPTING_PAIRS if adapt else NETWORK_PAIRS)
-    keep_freed_memory()
     torch.set_flush_denormal(True)
     marks: list[tuple[int, float]] = []
 
