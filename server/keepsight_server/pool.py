@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 from keepsight.errors import CapacityError, UnavailableError
-from keepsight_server import metrics
+from keepsight_server import metrics, warming
 from keepsight_server.messages import HEADER, PULSE_S, Job, Pulse, Reply, Setup, pack, unpack
 from keepsight_server.settings import SECRETS, Settings, environment_without
-from keepsight_trackers import Config, configure
+from keepsight_trackers import Config
 
 log = logging.getLogger(__name__)
 
@@ -198,8 +198,8 @@ class Pool:
             log.error("worker %d %s with %d sessions, and is being replaced", number, how, len(worker.tenants))
             metrics.WORKER_RESTARTS.labels(how).inc()
             # Cameras are waiting, so the new worker warms only what they use.
-            in_use = {tenant.config.name for tenant in worker.tenants.values()}
-            setup = setup._replace(warm=[configure(name) for name in in_use] or warm)
+            in_use = {warming.stand_in(tenant.config) for tenant in worker.tenants.values()}
+            setup = setup._replace(warm=list(in_use) or warm)
             for tenant in list(worker.tenants.values()):
                 tenant.on_worker_lost(UnavailableError(f"the session's worker {how}"))
             self._notify()

@@ -13,7 +13,7 @@ import torch
 from keepsight import wire
 from keepsight.errors import CapacityError, KeepsightError
 from keepsight.values import DEFAULT_FRAME_US, Observation
-from keepsight_server import chores
+from keepsight_server import chores, warming
 from keepsight_server.camera import Camera, Sight
 from keepsight_server.chores import Chore, Resident
 from keepsight_server.memory import Memory
@@ -34,8 +34,9 @@ from keepsight_server.messages import (
     Save,
     Start,
 )
-from keepsight_trackers import Config, configure
+from keepsight_trackers import Config
 from keepsight_trackers.engine import Engine
+from keepsight_trackers.weights import Weights
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ class Scheduler:
         self._new_decodes: list[Future[None]] = []
         self._least_spent_us = 0.0
         self._owed_to_frames_us = 0
-        self._compiled: set[str] = set()
+        self._warm: set[tuple[str, tuple[Weights, ...]]] = set()
 
     @property
     def busy(self) -> bool:
@@ -103,7 +104,7 @@ class Scheduler:
     def warm(self, config: Config) -> None:
         """Get a tracker ready for its first target. Raises `WeightsError`."""
         self._engine.warm(config)
-        self._compiled.add(config.name)
+        self._warm.add((config.name, config.options.weights))
 
     def submit(self, job: Job) -> None:
         """Take a job. Nothing slow happens until `step`."""
@@ -149,9 +150,10 @@ class Scheduler:
             time.sleep(0.001)  # for the decoders
 
     def _chore(self, session: Resident, job: Start | Look | Save | Restore) -> Chore:
-        if session.config.name not in self._compiled and isinstance(job, Start | Restore):
+        config = session.config
+        if isinstance(job, Start | Restore) and (config.name, config.options.weights) not in self._warm:
             self._send(Pulse(loading=True))
-            self.warm(configure(session.config.name))  # a client's options could make this take a minute
+            self.warm(warming.stand_in(config))
         return (yield from chores.do(self._engine, self._memory, session, job))
 
     def _advance(self, session: Resident) -> None:

@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha import reflection
 
 from keepsight.connection import SHARED_OPTIONS
 from keepsight.errors import UnavailableError
-from keepsight_server import metrics
+from keepsight_server import metrics, warming
 from keepsight_server.access import Access
 from keepsight_server.archive import DRAIN_S
 from keepsight_server.console import serve_http
@@ -27,7 +27,6 @@ from keepsight_server.service import SERVICE, Gate
 from keepsight_server.sessions import Sessions
 from keepsight_server.settings import Settings, split_address
 from keepsight_server.store import Store
-from keepsight_trackers import TRACKERS, Config, configure
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ async def _serve(settings: Settings, on_ready: Callable[[Addresses], None]) -> N
     access = Access(settings)
     store = Store(settings.store.get_secret_value(), settings.store_ttl) if settings.store else None
     devices = plan_devices(settings.device, settings.workers)
-    pool = Pool(devices, _configs_to_warm(settings), settings)
+    pool = Pool(devices, warming.at_start(settings.warm), settings)
     sessions = Sessions(pool, settings, store)
     checker = health.aio.HealthServicer()
     await _set_health(checker, serving=False)
@@ -114,13 +113,6 @@ async def _drain(server: grpc.aio.Server, sessions: Sessions) -> None:
     closing = asyncio.create_task(server.stop(DRAIN_S + STOP_GRACE_S))
     await sessions.drain()
     await asyncio.gather(server.stop(STOP_GRACE_S), closing)
-
-
-def _configs_to_warm(settings: Settings) -> list[Config]:
-    if settings.warm is not None:
-        return [configure(name) for name in settings.warm]
-    configs = [configure(name) for name in TRACKERS]
-    return [config for config in configs if all(weights.local() for weights in config.options.weights)]
 
 
 def _grpc_server(gate: Gate, checker: health.aio.HealthServicer, link_timeout_s: float) -> grpc.aio.Server:

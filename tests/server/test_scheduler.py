@@ -278,6 +278,14 @@ def test_a_cold_tracker_is_warmed_once_and_with_its_default_options(monkeypatch)
     assert rig.warmed == [CONFIG]
 
 
+def test_a_cold_tracker_is_warmed_with_the_weights_that_its_session_chose_and_no_others(rig):
+    rig.open("a", config=configure("nanotrack", {"version": "v2", "recover": False}))
+    rig.open("b", config=configure("fusion", {"network": "nanotrack", "recover": False}))
+    rig.open("c", config=configure("nanotrack", {"version": "v2"}))
+    rig.settle()
+    assert rig.warmed == [configure("nanotrack", {"version": "v2"}), configure("fusion", {"network": "nanotrack"})]
+
+
 def test_a_snapshot_too_large_for_the_store_is_not_made(monkeypatch):
     rig = Rig(monkeypatch)
     rig.scheduler = Scheduler(Engine("cpu"), rig.send, None, Memory(1 << 40, 1 << 30))
