@@ -7,13 +7,17 @@ import pytest
 from keepsight_trackers import configure, create
 from keepsight_trackers.eco.algorithm import EcoHc
 from keepsight_trackers.eco.model import Model
+from keepsight_trackers.engine import Engine
 from keepsight_trackers.frame import Frame
 from tests.trackers.tracking import BOX, CPU, FRAMES, SCENE, follow, iou
+
+ON_THE_BEAT = BOX.moved(-(sum(BOX) % 6), 0)
+"""A box whose first training is not brought forward."""
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"factorize": False}, {"mixture": False, "samples": 4}, {"train_every": 1}, {"scale": "search"}],
+    [{"factorize": False}, {"mixture": False, "samples": 2}, {"train_every": 1}, {"scale": "search"}],
     ids=str,
 )
 def test_each_switch_changes_the_result_and_still_tracks(options):
@@ -24,8 +28,19 @@ def test_each_switch_changes_the_result_and_still_tracks(options):
 
 def test_training_is_sparse_and_each_iteration_is_reported_once():
     tracker = create("eco-hc", train_every=3, cg_steps=4)
-    assert tracker.init(FRAMES[0], BOX).cg_iterations == 75
+    assert tracker.init(FRAMES[0], ON_THE_BEAT).cg_iterations == 75
     assert [tracker.update(frame).cg_iterations for frame in FRAMES[1:9]] == [0, 0, 0, 4, 0, 0, 4, 0]
+
+
+@pytest.mark.parametrize("tracker", ["eco-hc", "fusion"])
+def test_targets_that_start_together_take_turns_to_train(tracker):
+    engine, rng = Engine(), np.random.default_rng(0)
+    boxes = [BOX.moved(*move) for move in rng.uniform(-8, 8, (18, 2))]
+    tracks = [engine.start(configure(tracker), Frame(FRAMES[0]), box) for box in boxes]
+    frames = [Frame(frame) for frame in FRAMES[1:8]]
+    trained = np.array([[seen.cg_iterations > 0 for seen in engine.locate([(t, f) for t in tracks])] for f in frames])
+    assert trained.sum(0).tolist() == [1] * len(tracks)
+    assert trained.sum(1).max() <= len(tracks) / 3
 
 
 def test_shifts_are_found_to_a_twentieth_of_a_cell():
@@ -45,7 +60,7 @@ def test_a_target_takes_under_six_megabytes():
 
 def test_a_training_that_fails_costs_only_its_samples(monkeypatch):
     tracker = create("eco-hc")
-    follow(tracker, FRAMES[:6])
+    follow(tracker, FRAMES[:6], ON_THE_BEAT)
     with monkeypatch.context() as patch:
         patch.setattr(Model, "train", mock.Mock(side_effect=MemoryError))
         with pytest.raises(MemoryError):

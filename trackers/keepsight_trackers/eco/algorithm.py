@@ -67,6 +67,9 @@ class EcoHc(Algorithm[EcoTarget]):
         span = max(self._options.search_factor * math.sqrt(box.width * box.height), self.least_span)
         share = min(box.width / span, MAX_SHARE), min(box.height / span, MAX_SHARE)
         target = EcoTarget(row=self._runner.new_row(), share=share, cg_iterations=FIRST_ROUNDS * FIRST_STEPS)
+        # Copies of the first sample bring the first training forward, so that targets that start together do not train
+        # together. The box decides how many, since nothing else about the load may change a result.
+        target.waiting = [(0.0, 0.0)] * (round(sum(box)) % self._options.train_every)
         view, model = View(target, frame, box), self._model
         patch = frame.patch(target.region(box), self._side, self._side)
         target.gray = is_gray(patch)

@@ -30,7 +30,8 @@ class Model:
         self.blocks = [b if options.factorize else b._replace(projected=b.channels) for b in features.blocks]
         self.domain = Domain(self.blocks, runner)
         self.peaks = PeakFinder(self.domain.finest, runner)
-        self._space = SampleSpace(options.samples, options.learning_rate, merge=options.mixture, device=runner.device)
+        rate = 1 - (1 - options.learning_rate) ** options.train_every
+        self._space = SampleSpace(options.samples, rate, merge=options.mixture, device=runner.device)
 
     def covariances(self, state: State, patch: Tensor, gray: Tensor) -> Tensor:
         """Each block's channel covariance, flattened and end to end."""
@@ -52,7 +53,7 @@ class Model:
         sample = domain.join(problem.project(projections))
         self._space.start(state, sample)
         state["label"], state["energy"] = label, energy(sample)
-        state["waiting"] = sample.new_zeros(len(sample), self._options.train_every, sample.shape[1])
+        state["waiting"] = sample[:, None].repeat(1, self._options.train_every, 1)
         state["direction"], state["residual"], state["rho"] = Momentum.none(sample)
 
     def locate(self, state: State, patches: Tensor, gray: Tensor) -> Tensor:
@@ -82,11 +83,13 @@ class Model:
         state["waiting"] = waiting
 
     def train(self, state: State, places: Tensor) -> None:
-        """Centre each waiting sample on its place (targets, waiting, 2), take them in, and improve the filter."""
+        """Centre each waiting sample on its place (targets, waiting, 2), take in their mean, and improve the filter.
+
+        Neighbouring frames are what the mixture would merge first, so half as many components remember as much.
+        """
         rate, newest = self._options.learning_rate, state["waiting"]
         self.domain.shift(newest, places)
-        for sample in newest.unbind(1):
-            self._space.add(state, sample)
+        self._space.add(state, newest.mean(1))
         penalties = [state[f"penalty_{block}"] for block in range(len(self.blocks))]
         objective = Objective(self.domain, state["samples"], self._space.shares(state), state["label"], penalties)
         state["energy"] = state["energy"].lerp_(energy(newest[:, -1]), rate)

@@ -7,7 +7,9 @@ from pydantic import Field
 from keepsight_trackers.options import Options
 from keepsight_trackers.weights import OnHub, Weights
 
-SAMPLES_HELP = "Past samples kept. More remember more views, for time and memory."
+SAMPLES_HELP = (
+    "Past samples kept, each the mean of the frames between two trainings. More remember more views, for time."
+)
 RESNET = OnHub(
     name="resnet18.a1_in1k",
     repository="timm/resnet18.a1_in1k",
@@ -30,9 +32,9 @@ class EcoHcOptions(Options):
     train_every: int = Field(
         default=6, ge=1, le=30, description="Frames between trainings. Higher is faster, and later to adapt."
     )
-    samples: int = Field(default=30, ge=2, le=240, description=SAMPLES_HELP)
+    samples: int = Field(default=15, ge=2, le=240, description=SAMPLES_HELP)
     learning_rate: float = Field(
-        default=0.011, ge=0.001, le=0.1, description="The newest sample's weight. Higher adapts and drifts sooner."
+        default=0.011, ge=0.001, le=0.1, description="The newest frame's weight. Higher adapts and drifts sooner."
     )
     cg_steps: int = Field(
         default=5, ge=1, le=30, description="Conjugate-gradient steps a training. More fit closer, and cost time."
@@ -58,7 +60,7 @@ class EcoHcOptions(Options):
 class EcoOptions(EcoHcOptions):
     """The same options, for the tracker that loads a network."""
 
-    samples: int = Field(default=30, ge=2, le=60, description=SAMPLES_HELP)
+    samples: int = Field(default=15, ge=2, le=60, description=SAMPLES_HELP)
 
     @property
     def weights(self) -> tuple[Weights, ...]:

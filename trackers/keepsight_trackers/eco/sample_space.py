@@ -15,7 +15,7 @@ class SampleSpace:
 
     def __init__(self, components: int, rate: float, *, merge: bool, device: torch.device) -> None:
         self._slots, self._rate, self._merge = components + 1, rate, merge
-        # A sample has faded once it is older than 2L frames. The half keeps rounding from deciding that.
+        # A sample has faded once it is older than 2L others. The half keeps rounding from deciding that.
         self._faded = rate * (1 - rate) ** (2 * components + 0.5)
         self._eye = torch.eye(self._slots, device=device)
         self._not_pairs = torch.full_like(self._eye, torch.inf).tril()
