@@ -24,23 +24,9 @@ DISSENT_GAPS, DISSENT_FRAMES = (0.5, 0.1), (4.5, 0)
 SAME_OBJECT, HOPELESS = 0.3, 0.7
 FILTER_SHARE = 0.45
 """Of the score. It is too little for a target to be seen by the filter alone, which would go on to learn anything."""
-
-
-class History:
-    """How the two parts have fared on one target."""
-
-    def __init__(self, filter_peak: float) -> None:
-        self.recent = Usual(filter_peak)
-        self.lasting = Usual(filter_peak, LASTING_RATE)
-        """It decides who leads, so that a spell behind a look-alike does not hand the lead to the network."""
-        self.dissent = 0
-        """For how many frames the network has preferred somewhere else."""
-
-    def add(self, filter_peak: float, *, dissents: bool) -> None:
-        """One more sighting."""
-        self.recent.add(filter_peak)
-        self.lasting.add(filter_peak)
-        self.dissent = self.dissent + 1 if dissents else 0
+RESTS = 2
+"""For how many frames on end the network may be left out."""
+CALM_LEAD, CALM_NETWORK, CALM_AGREEMENT, SURE_FILTER = 0.5, 0.4, 0.6, 0.8
 
 
 class Verdict(NamedTuple):
@@ -51,15 +37,55 @@ class Verdict(NamedTuple):
     """From 0, where the filter leads, to 1, where the network does."""
     pull: float
     size_rate: float
-    dissents: bool
-    score: float
+    by_filter: float
+    by_network: float
+    dissents: bool = False
+    rests: int = 0
+    """For how many of the next frames the filter may answer alone."""
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1."""
+        return _between((self.by_network, self.by_filter), FILTER_SHARE)
+
+
+class History:
+    """How the two parts have fared on one target."""
+
+    def __init__(self, box: Box, filter_peak: float) -> None:
+        self.recent = Usual(filter_peak)
+        self.lasting = Usual(filter_peak, LASTING_RATE)
+        """It decides who leads, so that a spell behind a look-alike does not hand the lead to the network."""
+        self.dissent = 0
+        """For how many frames the network has preferred somewhere else."""
+        self.verdict = Verdict(box, 0.0, 0.0, 0.0, 1.0, 1.0)
+        """That of the last sighting."""
+
+    def add(self, filter_peak: float, verdict: Verdict) -> None:
+        """One more sighting."""
+        self.recent.add(filter_peak)
+        self.lasting.add(filter_peak)
+        self.dissent, self.verdict = self.dissent + 1 if verdict.dissents else 0, verdict
+
+    def by_filter(self, peak: float) -> float:
+        """0 for noise, and 1 from the recent peaks up."""
+        return _share(peak, (NOISE_PEAK, max(self.recent.peak, NOISE_PEAK + 0.05)))
+
+
+def rest(last: Box, filtered: Estimate, stray: tuple[float, float], history: History) -> Verdict | None:
+    """The network's last proposal, carried along by the filter, if that is sure and the two have only just agreed."""
+    before, by_filter = history.verdict, history.by_filter(filtered.peak)
+    if not before.rests or by_filter <= SURE_FILTER or filtered.box.overlap(last) <= SAME_OBJECT:
+        return None
+    carried = Box.from_center(*filtered.box.center, *before.proposal[2:]).scaled(filtered.box.width / last.width)
+    return before._replace(proposal=carried.moved(*stray), pull=0.0, by_filter=by_filter, rests=before.rests - 1)
 
 
 def weigh(last: Box, filtered: Estimate, proposals: Proposals, history: History, ends: Range) -> Verdict:
     """`last` is the box that both searched around, and `ends` is from `NETWORK_PEAKS`."""
     lead = _share(0.9 * history.lasting.peak + 0.1 * filtered.peak, RIGID_PEAKS)
     lead = max(lead, _share(math.sqrt(last.width * last.height), TINY_SIDES))
-    by_filter = _share(filtered.peak, (NOISE_PEAK, max(history.recent.peak, NOISE_PEAK + 0.05)))
+    by_filter = history.by_filter(filtered.peak)
     best, near = proposals
     apart = best.box.overlap(filtered.box) < SAME_OBJECT
     proposal, by_network = (near if apart else best).box, _share((near if apart else best).peak, ends)
@@ -73,7 +99,8 @@ def weigh(last: Box, filtered: Estimate, proposals: Proposals, history: History,
         pull = weight / (weight + (1 - say) * by_filter + 1e-6)
     # A proposal of quite another size most often takes in an occluder or a neighbour.
     size_rate = _between(SIZE_RATES, lead) * by_network * _share(agreement, (0, 0.75))
-    return Verdict(proposal, lead, pull, size_rate, dissents, _between((by_network, by_filter), FILTER_SHARE))
+    calm = not dissents and lead <= CALM_LEAD and by_network > CALM_NETWORK and agreement > CALM_AGREEMENT
+    return Verdict(proposal, lead, pull, size_rate, by_filter, by_network, dissents, RESTS if calm else 0)
 
 
 def _share(value: float, ends: Range) -> float:
