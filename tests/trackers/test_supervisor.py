@@ -82,6 +82,19 @@ def test_a_hidden_target_is_not_claimed_and_is_found_where_it_returns(name):
     assert is_on(seen[-1], there)
 
 
+def test_a_target_that_is_long_gone_is_sought_on_every_third_frame_and_still_found(monkeypatch):
+    tracker, searches, propose = create("kcf"), [], Search.propose
+    monkeypatch.setattr(Search, "propose", lambda *given: searches.append(given[1].time_us) or propose(*given))
+    follow(tracker, [with_car(BOX)] * 6)
+    times = [seconds * 1_000_000 + i * FRAME_US for seconds in (9, 11) for i in range(9)]
+    assert {tracker.update(with_car(), time_us).state for time_us in times} == {State.LOST}
+    assert searches == times[:9] + times[9::3]
+    there = BOX.moved(260, -130)
+    seen = [tracker.update(with_car(there)) for _ in range(15)]
+    assert is_on(seen[-2], there)
+    assert is_on(seen[-1], there)
+
+
 @pytest.mark.parametrize("tracker", ["fusion", "eco-hc"])
 @pytest.mark.parametrize("speed", [0, 4])
 def test_a_twin_is_not_taken_for_the_target(tracker, speed):

@@ -28,6 +28,8 @@ RIVAL_MARGIN, CERTAIN = 0.1, 0.88
 SLACK, FAR = 0.5, 2.0
 """Distances in box sizes. A move within the first is left to the algorithm's own search, which does best unaided."""
 LOST_AFTER_US, SUSPECT_AFTER_US = 1_000_000, 100_000
+GONE_AFTER_US, GONE_PAUSE_US = 10_000_000, 90_000
+"""Most targets leave for good, and searching costs several times what tracking does. So after the first, it pauses."""
 REMEMBER_EVERY = 8
 
 
@@ -55,12 +57,12 @@ class Track:
         self._surroundings = Surroundings(frame, box, self._motion.pan)
         # A filter learned from one flat colour matches any other flat patch perfectly.
         self._featureless = frame.is_flat(box)
-        self._unseen_us = 0
+        self._unseen_us = self._searched_us = 0
         self._rival, self._suspicion, self._clutter = 0.0, 0.0, SEEN
         self._lesson: View[Any] | None = None
         # A target that is gone by its second frame must already have a peak to fall short of.
         [itself] = algorithm.locate([View(self._target, frame, box)])
-        self._usual = Usual(itself.peak * algorithm.later_share)
+        self._usual, self._glimpse = Usual(itself.peak * algorithm.later_share), Glimpse(itself, 1.0, 0.0)
         self.first = self._report(itself._replace(box=box), State.TRACKING, 1.0)
         """The observation of the frame that the target started on."""
 
@@ -71,7 +73,9 @@ class Track:
         expected = last
         if _sizes(move, last) > SLACK:
             expected = frame.nearest(self._motion.box.moved(move.real, move.imag))
-        glimpses = []
+        if GONE_AFTER_US < self._searched_us < self._unseen_us < self._searched_us + GONE_PAUSE_US:
+            return self._coast(expected, self._glimpse._replace(jump=math.inf), step_us)
+        glimpses, self._searched_us = [], self._unseen_us
         for place in dict.fromkeys([expected, last]):
             estimate = yield View(self._target, frame, place)
             glimpses.append(glimpse := Glimpse(estimate, self._confidence(estimate), _distance(place, estimate.box)))
@@ -79,7 +83,8 @@ class Track:
                 return self._accept(frame, estimate)
         if not self._featureless and (found := (yield from self._find(frame, expected, glimpses))):
             return self._accept(frame, found)
-        return self._coast(expected, max(glimpses, key=lambda each: (each.is_near, each.confidence)), step_us)
+        self._glimpse = max(glimpses, key=lambda each: (each.is_near, each.confidence))
+        return self._coast(expected, self._glimpse, step_us)
 
     def take_lesson(self) -> View[Any] | None:
         """The sighting that the algorithm is still to learn from, handed out once."""
