@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, combinations
 from pathlib import Path
@@ -11,6 +11,9 @@ from keepsight.cli.rows import RowWriter
 from keepsight.cli.terminal import progress
 from keepsight.errors import BadInputError
 from keepsight.following import Step
+from keepsight.images import RawImage
+from keepsight.packets import Packet
+from keepsight.sources import Picture, open_source
 from keepsight.video import VideoWriter
 
 
@@ -24,6 +27,9 @@ class Outputs:
         for kept, written in combinations(filter(Path.exists, [source, *paths]), 2):
             if kept.samefile(written):
                 raise BadInputError(f"writing {written} would overwrite {kept}; choose another name")
+        self._source = source
+        self.needs_pixels = video is not None and not source.is_file()
+        """Whether steps must bring their pixels, since the video cannot get them by reading the source again."""
         self._shows_progress = bool(paths) or not sys.stdout.isatty()
 
     def record(self, steps: Iterator[Step], tracker: str, count: int | None) -> None:
@@ -32,10 +38,13 @@ class Outputs:
         with ExitStack() as stack:
             rows = stack.enter_context(closing(self._rows)) if self._rows else None
             film = stack.enter_context(closing(self._film)) if self._film else None
+            steps = chain([first], steps)
+            if film and isinstance(first.picture.image, Packet | RawImage):
+                steps = stack.enter_context(closing(_in_bgr(steps, self._source)))
             started, tracked, seen = time.perf_counter(), 0, 0
             try:
                 with progress("tracking", count, shown=self._shows_progress) as advance:
-                    for step in chain([first], steps):
+                    for step in steps:
                         if rows:
                             rows.write(step.number, step.picture.time_us, step.targets)
                         if film:
@@ -45,6 +54,17 @@ class Outputs:
             finally:
                 if tracked:
                     _report(tracker, tracked, seen - tracked, time.perf_counter() - started)
+
+
+def _in_bgr(steps: Iterator[Step], source: Path) -> Generator[Step, None, None]:
+    """The steps, with the pictures of a second reading. That costs less than sending BGR to the server."""
+    with open_source(source) as again:
+        shown = next(again.pictures)
+        for step in steps:
+            time_us = step.picture.time_us
+            if shown.time_us < time_us:  # matched by time, since a damaged packet gives no picture
+                shown = next((each for each in again.pictures if each.time_us >= time_us), shown)
+            yield step._replace(picture=Picture(shown.image, time_us))
 
 
 def _report(tracker: str, tracked: int, dropped: int, seconds: float) -> None:

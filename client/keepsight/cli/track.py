@@ -64,7 +64,7 @@ def track(
     outputs = Outputs(Path(name) if feed else footage_of(Path(name)), out, video)
     file_stays_here = not feed and not (server and sends_jpeg(server, None))
     opening = open_source(
-        name, packets=video is None and jpeg is None, packets_above=MAX_BGR_PIXELS if file_stays_here else 0
+        name, packets=jpeg is None and not outputs.needs_pixels, packets_above=MAX_BGR_PIXELS if file_stays_here else 0
     )
     with ExitStack() as stack:
         link = stack.enter_context(open_link(mavlink, system, component)) if mavlink else None

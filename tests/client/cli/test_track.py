@@ -4,6 +4,7 @@ import re
 import signal
 from itertools import chain, pairwise
 
+import cv2
 import numpy as np
 import pytest
 
@@ -96,9 +97,15 @@ def test_a_large_file_travels_as_it_is_stored_unless_raw_is_asked_for(served, tm
     assert 0.97 < overlap(stored, raw).min() < 1
 
 
-def test_a_file_is_forwarded_to_a_server_over_a_network(server, clip):
-    done = keepsight("track", clip, "--box", BOX, "--tracker", "eco-hc", "--server", over_a_network(server.address))
-    assert overlap(boxes_of(csv.DictReader(done.stdout.splitlines())), scene_truth()).min() > 0.7
+def test_a_file_is_forwarded_to_a_server_over_a_network_and_still_annotated(server, clip, tmp_path):
+    outputs = ["--out", "boxes.csv", "--video", "seen.mp4"]
+    address = over_a_network(server.address)
+    keepsight("track", clip, "--box", BOX, "--tracker", "eco-hc", "--server", address, *outputs, cwd=tmp_path)
+    rows = csv.DictReader((tmp_path / "boxes.csv").read_text().splitlines())
+    assert overlap(boxes_of(rows), scene_truth()).min() > 0.7
+    with open_source(tmp_path / "seen.mp4") as film:
+        unlike = [[cv2.norm(each.image, frame, cv2.NORM_L1) for frame in scene_frames()] for each in film.pictures]
+    assert np.argmin(unlike, axis=1).tolist() == list(range(20))
 
 
 def test_a_cameras_outage_is_shown_and_its_target_goes_on(served, tmp_path):
