@@ -34,7 +34,7 @@ class EcoHcOptions(Options):
     )
     samples: int = Field(default=15, ge=2, le=240, description=SAMPLES_HELP)
     learning_rate: float = Field(
-        default=0.011, ge=0.001, le=0.1, description="The newest frame's weight. Higher adapts and drifts sooner."
+        default=0.012, ge=0.001, le=0.1, description="The newest frame's weight. Higher adapts and drifts sooner."
     )
     cg_steps: int = Field(
         default=5, ge=1, le=30, description="Conjugate-gradient steps a training. More fit closer, and cost time."

@@ -44,7 +44,7 @@ class Fusion(Algorithm[FusionTarget]):
     seen_above, calibrated = 0.48, True
 
     def __init__(self, options: FusionOptions, runner: Runner) -> None:
-        self._filter = _Filter(EcoHcOptions(cg_steps=3), runner)
+        self._filter = _Filter(EcoHcOptions(learning_rate=0.011, cg_steps=3), runner)
         self._network, self._ends = Regression(options.regression, runner.sibling()), NETWORK_PEAKS[options.network]
 
     def start(self, frame: Frame, box: Box) -> FusionTarget:
