@@ -1,5 +1,8 @@
 """The protocol as a client with only the stubs sees it."""
 
+import os
+import secrets
+import signal
 import threading
 from contextlib import suppress
 
@@ -8,10 +11,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
+from benchmarks.processes import workers
 from keepsight import BadFrameError, Client, NotFoundError
 from keepsight.v1 import tracking_pb2 as pb
 from keepsight.v1.tracking_pb2_grpc import TrackingServiceStub
-from tests.serving import BOX, FRAMES, encode, eventually, expected, metric
+from tests.serving import BOX, FRAMES, encode, eventually, expected, metric, raw_stream
 
 OPEN = pb.TrackRequest(open=pb.OpenSession(tracker="eco-hc"))
 GOOD = pb.Frame(encoded=encode(FRAMES[0][:120, :160]))
@@ -64,6 +68,28 @@ def test_a_client_that_vanishes_is_freed(channel, server, no_strays):
     with Client(server.address) as client:
         eventually(lambda: session_id not in [each.id for each in client.sessions()])
     assert metric(server, "keepsight_sessions_ended_total", reason="disconnected") == before + 1
+
+
+def test_a_request_that_is_in_the_worker_when_its_stream_breaks_is_answered_on_the_next(server, client):
+    opening = {"tracker": "eco-hc", "live": True, "secret": secrets.token_bytes(16), "generation": 1}
+    start = {"frame": GOOD, "selections": [{"box": {"x": 9, "y": 9, "width": 40, "height": 30}}]}
+    [worker], drops = workers(server.pid), metric(server, "keepsight_dropped_frames_total")
+    try:
+        with raw_stream(server.address, pb.TrackRequest(open=opening)) as (send, responses):
+            session_id = next(responses).opened.session.id
+            os.kill(worker, signal.SIGSTOP)
+            for number, action in enumerate([{"start": start}, {"frame": GOOD}, {"frame": GOOD}], 1):
+                send(pb.TrackRequest(request_id=number, **action))
+            eventually(lambda: metric(server, "keepsight_dropped_frames_total") > drops)  # so the start has gone on
+            responses.cancel()
+        eventually(lambda: not client.get_session(session_id).connected)
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    resume = pb.TrackRequest(open=opening | {"generation": 2, "resume_generation": 1})
+    with raw_stream(server.address, resume, pb.TrackRequest(close={})) as (_, responses):
+        greeting, answer = responses
+    assert greeting.opened.last_request_id == answer.request_id == 1
+    assert list(greeting.opened.session.targets) == list(answer.started.targets) != []
 
 
 def test_metrics_count_what_happened(server, no_strays):
