@@ -46,11 +46,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tracker", default=DEFAULT_TRACKER)
     parser.add_argument("--fps", type=int, default=30)
+    parser.add_argument("--only", default="", metavar="WORD", help="the faults whose names have this word")
     arguments = parser.parse_args()
     print(f"Two replicas of one worker; {arguments.tracker} at {arguments.fps} frames a second")
     print("| Fault | Longest gap, s | Sessions recovered |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), arguments.tracker) as cluster:
         for name, strike in FAULTS.items():
+            if arguments.only not in name:
+                continue
             cluster.have(2)
             with Cameras(cluster, arguments.fps) as cameras:
                 cameras.go_on(arguments.fps)

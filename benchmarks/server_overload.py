@@ -1,5 +1,6 @@
 """Live cameras send three times what the server can do, for a minute: the age of results and memory must stay flat."""
 
+import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,18 +11,20 @@ from keepsight.load import SETTLE_S, Clip, Load, run_load
 from keepsight_server.private import private_server
 
 CAMERAS = 8
-PARTS, PART_S = 6, 10
+PARTS = 6
 
 
 def main():
-    clip = Clip.render()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60)
+    seconds, clip = parser.parse_args().seconds, Clip.render()
     with private_server(["eco-hc"], device="cpu") as server, ThreadPoolExecutor(1) as thread:
-        capacity = run_load(server.address, Load(clip, 0, 4, "eco-hc"), CAMERAS).throughput
-        load = Load(clip, 3 * capacity / CAMERAS, PARTS * PART_S, "eco-hc")
+        capacity = run_load(server.address, Load(clip, 0, min(seconds, 4), "eco-hc"), CAMERAS).throughput
+        load = Load(clip, 3 * capacity / CAMERAS, seconds, "eco-hc")
         running, memory = thread.submit(run_load, server.address, load, CAMERAS), []
         time.sleep(SETTLE_S)
         for _ in range(PARTS):
-            time.sleep(PART_S)
+            time.sleep(seconds / PARTS)
             memory.append(memory_mb(server.pid))
         report = running.result()
     print(f"One worker does {capacity:.0f} frames/s. {CAMERAS} live cameras sent {load.fps * CAMERAS:.0f} frames/s;")
