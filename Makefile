@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, and each would compile its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-oldest lint samples check-image peers gpu
+.PHONY: install demo test test-oldest test-newest lint samples check-image peers gpu
 
 install: $(VENV)/installed
 
@@ -17,9 +17,9 @@ test: $(VENV)/installed-dev
 	PATH="$$PATH:$(CURDIR)/.venv-tools/bin:$(CURDIR)/.venv-linters/bin:/usr/sbin" $(BIN)/pytest \
 		--numprocesses 2 --dist worksteal $(ARGS)
 
-# The same, on the oldest version of each package that the two pyproject.toml files allow.
-test-oldest: build/oldest.txt
-	$(MAKE) test VENV=.venv-oldest PINS=$<
+# The same, on the oldest or the newest version of each package that the two pyproject.toml files allow.
+test-oldest test-newest: test-%: build/%.txt
+	$(MAKE) test VENV=.venv-$* PINS=$<
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -56,3 +56,8 @@ $(VENV)/installed-dev: $(VENV)/installed
 build/oldest.txt: pyproject.toml client/pyproject.toml
 	mkdir -p build
 	grep -Eoh '[a-z-]+>=[0-9.]+' $^ | sed 's/>=/==/' | sort -u > $@
+
+# Torch alone stays pinned, since another release is gigabytes.
+build/newest.txt: constraints.txt
+	mkdir -p build
+	grep '^torch==' $< > $@
