@@ -34,6 +34,7 @@ EXCUSED = {
     "python -m benchmarks.": "takes many minutes, and needs the footage",
 }
 """The commands that are not run, by how they begin. test_references.py still checks their names and flags."""
+EXCUSED_PAGES = {"docs/trackers/adding.md": "its Python blocks are a package's files, which test_adding.py runs"}
 RUN = ("keepsight ", "grpcurl ", "openssl ", "export ")
 SHORTENED = {"keepsight demo": "--frames 5", "keepsight bench": "--seconds 0.1", "keepsight eval": "--jobs 1"}
 ENDLESS = {r"keepsight serve": "serving on", r"keepsight track(?!.* --(box|point|mavlink) ) ": "Select a target at"}
@@ -43,8 +44,9 @@ TOKEN = "the-token-of-the-manuals-examples"
 SCENE = Scene(frames=4)
 
 
-def blocks(*languages):
-    return pytest.mark.parametrize("block", [block for block in BLOCKS if block.language in languages], ids=str)
+def blocks(language, but=()):
+    chosen = [block for block in BLOCKS if block.language == language and block.page not in but]
+    return pytest.mark.parametrize("block", chosen, ids=str)
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +110,7 @@ def assumed_names(client):
     }
 
 
-@blocks("python")
+@blocks("python", but=EXCUSED_PAGES)
 def test_python(block, localize, client, monkeypatch):
     monkeypatch.setenv("KEEPSIGHT_TOKEN", TOKEN)
     source = "\n" * block.line + localize(block.code)
