@@ -1,6 +1,6 @@
 #!/bin/sh
 # Regenerate the stubs in client/keepsight/v1.
-# Stubs refuse a runtime older than their generator, so this uses the oldest versions that pyproject.toml allows.
+# Stubs refuse a runtime older than their generator, so these are no newer than the oldest that pyproject.toml allows.
 set -eu
 cd "$(dirname "$0")"
 tools=$(mktemp -d)
