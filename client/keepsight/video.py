@@ -40,7 +40,7 @@ class VideoWriter:
         if self._stream is None:
             self._size = image.shape[1], image.shape[0]
             self._stream = self._add_stream(*self._size)
-        frame = av.VideoFrame.from_numpy_buffer(self._planes(image), "yuv420p")
+        frame = av.VideoFrame.from_ndarray(self._planes(image), "yuv420p")
         self._ticks = max(round(picture.time_us / _TICK / 1_000_000), self._ticks + 1)
         frame.pts, frame.time_base = self._ticks, _TICK
         self._encode(self._stream, frame)
