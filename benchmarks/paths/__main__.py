@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import inspect
 import os
 import tempfile
 import time
@@ -14,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.paths.clips import CASES, Case, Clip
-from benchmarks.paths.interfaces import INTERFACES, library
+from benchmarks.paths.interfaces import INTERFACES, library, sdk
 from benchmarks.paths.programs import waits
 from benchmarks.untrained import untrained_weights
 from keepsight import Box, Observation, State, Velocity
@@ -25,7 +26,7 @@ from keepsight_trackers import DEFAULT_TRACKER, TRACKERS, Tracker, configure, cr
 from keepsight_trackers.weights import FOLDER_VARIABLE
 
 R50 = "siamrpn-r50"
-OPTIONS = {R50: {"weights": "pysot"}}
+OPTIONS = {R50: {"checkpoint": "pysot"}}
 """Those weights have no published digest, so a server takes a stand-in for them."""
 BRIEF = Case(lead=1, timed=3)
 SEEN = Observation(Box(0, 0, 1, 1), State.TRACKING, 1.0, Velocity(0, 0), 0, 1.0)
@@ -39,18 +40,23 @@ class Bench:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.clip = functools.cache(lambda case: Clip(case, self.folder))
         self.timing = functools.cache(self._timing)
-        self._warm = functools.cache(lambda name: library(self.clip(BRIEF), name, OPTIONS.get(name, {})))
+        self._warm = functools.cache(lambda name: self._follow(name, Case(), library))
         if R50 in trackers:
             self._provide_stand_in()
 
     @functools.cached_property
     def server(self):
         warm = {DEFAULT_TRACKER, *self.trackers} - {R50}
-        return self._stack.enter_context(private_server(sorted(warm), device="cpu"))
+        server = self._stack.enter_context(private_server(sorted(warm), device="cpu"))
+        sdk(self.clip(Case()), DEFAULT_TRACKER, {}, server)  # a server's first session also pays for fresh memory
+        return server
 
-    def _timing(self, name, case, interface=library):
+    def _timing(self, name, case, interface):
         if interface is library:
             self._warm(name)
+        return self._follow(name, case, interface)
+
+    def _follow(self, name, case, interface):
         server = None if interface is library else self.server
         return interface(self.clip(BRIEF if name == R50 else case), name, OPTIONS.get(name, {}), server)
 
@@ -67,7 +73,10 @@ class Bench:
 
 
 def trackers_by_interface(bench):
-    """Each tracker in the base case: ms of CPU a frame"""
+    """Trackers by interface
+
+    Milliseconds of CPU a frame, in the base case.
+    """
     yield "Tracker", *INTERFACES
     for name in bench.trackers:
         timings = (bench.timing(name, CASES["base"], interface) for interface in INTERFACES.values())
@@ -75,7 +84,10 @@ def trackers_by_interface(bench):
 
 
 def cases_by_interface(bench):
-    """The default tracker in each case: ms a frame and target, CPU / elapsed"""
+    """Cases by interface
+
+    The default tracker: milliseconds for a frame and a target, as CPU / elapsed.
+    """
     yield "Case", *INTERFACES
     rows = {
         label: [bench.timing(DEFAULT_TRACKER, case, interface) for interface in INTERFACES.values()]
@@ -87,13 +99,19 @@ def cases_by_interface(bench):
 
 
 def frames(bench):
-    """Each tracker in the library: ms of CPU a frame and target"""
+    """Trackers by case
+
+    Milliseconds of CPU for a frame and a target, in the library.
+    """
     return _by_case(bench, CASES, lambda timing: marked(timing, timing.frame[0]))
 
 
 def starts(bench):
-    """Starting a target in the library: ms of CPU"""
-    cases = {label: case for label, case in CASES.items() if not case.lost}
+    """Starting a target
+
+    Milliseconds of CPU, in the library.
+    """
+    cases = {label: case for label, case in CASES.items() if not case.lost_s}
     return _by_case(bench, cases, lambda timing: figures(timing.start[0]))
 
 
@@ -105,14 +123,20 @@ def _by_case(bench, cases, cell):
 
 
 def commands(bench):
-    """Commands: seconds"""
+    """Commands
+
+    Seconds, with the default tracker.
+    """
     yield "Waiting for", "CPU", "Elapsed"
-    for label, seconds in waits(bench.clip(CASES["base"]), bench.server):
+    for label, seconds in waits(bench.clip(CASES["base"]), bench.clip(CASES["4K"]), bench.server):
         yield label, *map(figures, seconds)
 
 
 def video(bench):
-    """Writing the annotated video: ms a frame"""
+    """Annotated video
+
+    Milliseconds to draw on a frame and encode it.
+    """
     yield "Case", "CPU", "Elapsed"
     for label in "240p", "base", "4K", "50 targets":
         clip = bench.clip(CASES[label])
@@ -127,7 +151,10 @@ def video(bench):
 
 
 def snapshots(bench):
-    """One target's snapshot"""
+    """Snapshots
+
+    One target's, with `Tracker.save` and `Tracker.load`.
+    """
     yield "Tracker", "MB", "ms of CPU to save", "ms of CPU to load"
     clip = bench.clip(CASES["base"])
     for name in bench.trackers:
@@ -172,7 +199,7 @@ def main():
         for section in map(SECTIONS.get, arguments.sections):
             rows = section(bench)
             header = next(rows)
-            print(f"### {section.__doc__}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+            print(f"### {inspect.getdoc(section)}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
             for row in rows:
                 print(f"| {' | '.join(row)} |", flush=True)
             print()

@@ -26,7 +26,8 @@ class Case(NamedTuple):
     box: int = 64
     """A target's width. It is about half as high."""
     targets: int = 1
-    lost: bool = False
+    lost_s: int = 0
+    """If not 0, the cars vanish after the second frame, and this many seconds go by."""
     lead: int = 6
     """Frames before the timed ones."""
     timed: int = 30
@@ -41,12 +42,13 @@ CASES = {
     "8 px box": Case(box=8),
     "800 px box, 4K": Case(size=UHD, box=800),
     "50 targets": Case(targets=50, lead=2, timed=10),
-    "lost": Case(lost=True),
+    "lost": Case(lost_s=2),
+    "lost for 10 s": Case(lost_s=10),
 }
 
 
 class Clip:
-    """In a lost case, the cars vanish after the second frame, and two seconds go by."""
+    """A case's pictures, the boxes on the first, and the first car's box in each."""
 
     def __init__(self, case: Case, folder: Path):
         self.case, self._folder = case, folder
@@ -64,9 +66,9 @@ class Clip:
         draw = functools.cache(self._draw)
         self.pictures, self.truth = [], []
         for index in range(1 + case.lead + case.timed + TAIL):
-            gone = case.lost and index > 1
+            gone = case.lost_s > 0 and index > 1
             step = round(abs(math.remainder(index, 2 * (DRAWN - 1))))
-            self.pictures.append(Picture(draw(step, gone), index * DEFAULT_FRAME_US + gone * 2_000_000))
+            self.pictures.append(Picture(draw(step, gone), index * DEFAULT_FRAME_US + gone * case.lost_s * 10**6))
             self.truth.append(self.boxes[0].moved(step, 0))
 
     @functools.cached_property

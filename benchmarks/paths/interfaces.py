@@ -29,11 +29,15 @@ class Timing(NamedTuple):
     """Whether the targets were tracked in the timed frames or, in a lost case, lost."""
 
 
+def pids_of(server):
+    return [server.pid, *workers(server.pid)] if server else []
+
+
 class Stopwatch:
     """Read before the targets start, and after each frame, the first included."""
 
     def __init__(self, server=None):
-        self.pids = [server.pid, *workers(server.pid)] if server else []
+        self.pids = pids_of(server)
         self._began, self._marks, self._states = None, [], []
 
     def begin(self):
@@ -45,7 +49,7 @@ class Stopwatch:
 
     def timing(self, case):
         first, last = case.lead, case.lead + case.timed
-        meant = np.array(self._states[first + 1 : last + 1]) == (State.LOST if case.lost else State.TRACKING)
+        meant = np.array(self._states[first + 1 : last + 1]) == (State.LOST if case.lost_s else State.TRACKING)
         start = None if self._began is None else (self._marks[0] - self._began) / case.targets
         return Timing(start, (self._marks[last] - self._marks[first]) / case.timed / case.targets, meant.mean() >= 0.9)
 
