@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, contextmanager
 from typing import NamedTuple
 
 import grpc
+import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -54,7 +55,7 @@ class Addresses(NamedTuple):
 def run(settings: Settings, log_level: int, on_ready: Callable[[Addresses], None] = lambda _: None) -> None:
     """Be a server until SIGTERM or SIGINT. `on_ready` is called once the workers are warm."""
     configure_process(log_level, settings.log_format)
-    asyncio.run(_serve(settings, on_ready))
+    uvloop.run(_serve(settings, on_ready))  # a frame takes six turns of the loop, which asyncio makes in Python
 
 
 async def _serve(settings: Settings, on_ready: Callable[[Addresses], None]) -> None:
