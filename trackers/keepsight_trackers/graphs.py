@@ -97,7 +97,4 @@ def _unused_stream(device: torch.device) -> torch.cuda.Stream:
     for _ in range(STREAMS):
         if (stream := torch.cuda.Stream(device)) not in list(_in_use.values()):
             return stream
-    raise CapacityError(
-        f"{device} has room for {STREAMS} different tracker configurations, of which `fusion` takes two, and each "
-        "`Tracker` its own: use a configuration that it already runs, through a server or one `Engine`"
-    )
+    raise CapacityError(f"{device} has room for {STREAMS} tracker configurations (fusion takes two); use one it runs")
