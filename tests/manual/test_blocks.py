@@ -39,6 +39,8 @@ RUN = ("keepsight ", "grpcurl ", "openssl ", "export ")
 SHORTENED = {"keepsight demo": "--frames 5", "keepsight bench": "--seconds 0.1", "keepsight eval": "--jobs 1"}
 ENDLESS = {r"keepsight serve": "serving on", r"keepsight track(?!.* --(box|point|mavlink) ) ": "Select a target at"}
 """The commands that wait for someone, and what they say once they are ready."""
+OWN_SERVER = r"keepsight (track|bench)(?!.* --(server|device) ) "
+"""These would each spend seconds on starting a server, so all but the README's are given the tests' own."""
 
 TOKEN = "the-token-of-the-manuals-examples"
 SCENE = Scene(frames=4)
@@ -170,6 +172,8 @@ def test_shell(block, localize):
             assert bare.startswith(RUN), "add this program to RUN, or to EXCUSED with a reason"
             if bare.startswith("grpcurl"):
                 find("grpcurl")
+            if re.match(OWN_SERVER, bare) and block.page != "README.md":
+                command += " --server localhost:50051"
             command = f"{localize(command, own)} {SHORTENED.get(' '.join(bare.split()[:2]), '')}"
             if bare.startswith("export "):
                 exports += f"{command}\n"
