@@ -83,7 +83,7 @@ def _jpeg(data: bytes) -> Array:
             if _QUIRKS.search(str(error)) and data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_SCAN.to_bytes(2)):
                 image = simplejpeg.decode_jpeg(data, "BGR", strict=False)
             elif "extraneous bytes" in str(error):
-                image = simplejpeg.decode_jpeg(_unpadded(data), "BGR")
+                image = _unpadded(data)
             else:
                 raise
     except BadFrameError:
@@ -93,11 +93,15 @@ def _jpeg(data: bytes) -> Array:
     return turned(image, *_TURNS.get(_orientation(data), (False, False, False)))
 
 
-def _unpadded(jpeg: bytes) -> bytes:
+def _unpadded(jpeg: bytes) -> Array:
     """Hardware encoders fill their buffer before the end marker. Damage leaves spare bytes too, but not all alike."""
     body = jpeg[: jpeg.rfind(_END_OF_IMAGE)]
     filler = body[-1:]
-    return body.rstrip(filler) + filler * 2 + _END_OF_IMAGE  # the picture's own last bytes may look like filler
+    bare = body.rstrip(filler)
+    for own in (2, 1):  # the picture's own last bytes may look like filler
+        with suppress(ValueError):
+            return np.asarray(simplejpeg.decode_jpeg(bare + filler * own + _END_OF_IMAGE, "BGR"))
+    return np.asarray(simplejpeg.decode_jpeg(bare + _END_OF_IMAGE, "BGR"))
 
 
 def _orientation(jpeg: bytes) -> int:

@@ -74,6 +74,13 @@ def test_padding_before_or_after_the_end_marker_changes_nothing(clean, filler):
             assert np.array_equal(decode_file(padded), decode_file(clean))
 
 
+@pytest.mark.parametrize("progressive", [0, 1])
+def test_padding_is_taken_however_the_picture_ends(progressive):
+    for left in range(60):
+        clean = encode(IMAGE[:, left:], ".jpg", cv2.IMWRITE_JPEG_PROGRESSIVE, progressive)
+        assert np.array_equal(decode_file(clean[:-2] + bytes(20) + clean[-2:]), decode_file(clean))
+
+
 @pytest.mark.parametrize(
     ("usual", "odd"),
     [

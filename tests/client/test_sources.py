@@ -30,10 +30,11 @@ def test_a_video_gives_every_frame_with_its_time(tmp_path):
         assert cv2.absdiff(picture.image, frame).mean() < 4
 
 
-def test_time_runs_on_across_joined_recordings(tmp_path):
-    part = write_video(tmp_path / "part.ts", scene_frames()[:5], rate=10).read_bytes()
+@pytest.mark.parametrize("frames", [4, 5, 6])  # the length decides whether the packets' counter jumps at the joint
+def test_time_runs_on_across_joined_recordings(tmp_path, frames):
+    part = write_video(tmp_path / "part.ts", scene_frames()[:frames], rate=10).read_bytes()
     (tmp_path / "joined.ts").write_bytes(part * 2)
-    assert [picture.time_us for picture in read(tmp_path / "joined.ts")] == list(range(0, 1_000_000, 100_000))
+    assert [picture.time_us for picture in read(tmp_path / "joined.ts")] == [100_000 * i for i in range(2 * frames)]
 
 
 def write_coded(path, codec, options, title=""):

@@ -1,6 +1,7 @@
 """One video file, or one connection to a stream, read with FFmpeg."""
 
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from itertools import chain
 from typing import NamedTuple, TypeAlias
@@ -125,14 +126,21 @@ class Playback:
 
     def _packets(self) -> Iterator[_VideoPacket]:
         asked_at = time.monotonic()
+        recent: deque[_VideoPacket] = deque(maxlen=3)
         for packet in self._container.demux(self._stream):
             # At a timeout, FFmpeg hands over what its parser holds, and would report it only after a second one.
             if self._stall_s and time.monotonic() - asked_at >= self._stall_s:
                 raise TimeoutError
-            if packet.is_corrupt:
+            # Where recordings are joined, MPEG-TS marks one of the last packets before the stamps start again.
+            if recent and packet.dts is not None and packet.dts < (recent[-1].dts or 0):
+                recent.clear()
+            recent.append(packet)
+            if len(recent) == recent.maxlen and recent[0].is_corrupt:
                 self._note_damage()
             yield packet
             asked_at = time.monotonic()
+        if any(packet.is_corrupt for packet in recent):
+            self._note_damage()
 
     def _decode(self, packet: _VideoPacket) -> list[av.VideoFrame]:
         try:
