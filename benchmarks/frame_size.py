@@ -38,7 +38,7 @@ def main(names: list[str]) -> None:
         images = [[FORMATS[format](frame) for frame in frames] for frames in footage]
         for name in names:
             small, large = milliseconds(name, images, scenes)
-            cells[name].append(f"{small:.1f} ms, {large / small:.2f}×")
+            cells[name].append(f"{large / small:.2f}×")
     print(f"| Tracker | {' | '.join(SHOWN_FORMATS)} |\n{'|---' * (len(SHOWN_FORMATS) + 1)}|")
     for name, row in cells.items():
         print(f"| `{name}` | {' | '.join(row)} |")

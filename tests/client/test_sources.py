@@ -54,6 +54,22 @@ def test_b_frames_keep_their_times(tmp_path, suffix, threaded):
     assert [picture.time_us for picture in read(path, threaded=threaded)] == list(range(0, 800_000, 100_000))
 
 
+@pytest.mark.parametrize("suffix", [".avi", ".mp4", ".mkv"])
+def test_packets_have_the_times_of_their_pictures_across_dropped_frames(tmp_path, suffix):
+    path, stamps = tmp_path / f"clip{suffix}", [0, 1, 2, 6, 7, 8, 15, 16]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 10, {"bf": "0"}, width=480, height=270)
+        for image, stamp in zip(scene_frames(), stamps, strict=False):
+            frame = av.VideoFrame.from_ndarray(image, "bgr24")
+            frame.pts = stamp
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    packets = read(path, packets=True)
+    assert isinstance(packets[0].image, Packet)
+    for pictures in (packets, read(path)):
+        assert [picture.time_us for picture in pictures] == [100_000 * stamp for stamp in stamps]
+
+
 def test_a_title_need_not_be_utf_8(tmp_path):
     path = write_coded(tmp_path / "clip.avi", "mpeg4", {}, title="Zurich")
     path.write_bytes(path.read_bytes().replace(b"Zurich", "Zürich".encode("latin-1")))

@@ -42,6 +42,6 @@ def server_address(
     config = configure(default.name, options)
     config.fetch_weights()  # here, so that a failure is one line and not also a warning from each worker
     # Warmed, or a live target would move on while its first frame waited. A server warms a tracker's defaults.
-    warm = [config.name] if config.options.weights == default.options.weights else []
+    warm = [config.name] if all(weights.local() for weights in default.options.weights) else []
     with installed["private"].load()(warm, device=device, workers=workers) as private:
         yield private.address

@@ -108,7 +108,6 @@ class Playback:
         """With their stamps. The first frame is always decoded, since only that shows whether packets can stand in."""
         reformatter = VideoReformatter()  # one for all frames, since setting it up costs more than converting
         packets, turns = self._packets(), None
-        is_avi = self._container.format.name == "avi"  # which has no display times: B-frames would get theirs mixed up
         for packet in packets:
             for frame in self._decode(packet):
                 if turns is None:
@@ -117,7 +116,7 @@ class Playback:
                     if self._codec and in_step and turns == _UPRIGHT and not self._stream.codec_context.has_b_frames:
                         yield from self._forwarded(chain([packet], packets), self._codec)
                         return
-                stamp = frame.dts if is_avi else frame.pts
+                stamp = self._stamp(frame)
                 if self._for_sending and turns == _UPRIGHT and frame.format.name in _I420:
                     yield i420_of(frame), stamp
                 else:
@@ -156,11 +155,15 @@ class Playback:
         for packet in packets:
             try:
                 filtered = filters.filter(packet) if packet.size and not packet.is_discard else []
-                forwarded = [(Packet(bytes(each), codec), each.pts) for each in filtered]
+                forwarded = [(Packet(bytes(each), codec), self._stamp(each)) for each in filtered]
             except (av.FFmpegError, BadFrameError):
                 self._note_damage()
             else:
                 yield from forwarded
+
+    def _stamp(self, unit: "av.VideoFrame | _VideoPacket") -> int | None:
+        """AVI has no display times, and those that FFmpeg makes up are out of order or a frame ahead."""
+        return unit.dts if self._container.format.name == "avi" else unit.pts
 
     def _note_damage(self) -> None:
         if self._damaged_at is None:

@@ -68,6 +68,7 @@ def test_got10k_labels_mark_absence(tmp_path, name, labels):
         ("frame,x,y,w,h\n2,1,2,3,4\n1,1,2,3,4\n", "frame 1 comes after frame 2"),
         ('10,20,30,40\n"1,204",20,30,40\n', "line 2: '1,204' could be 1204"),
         ("10,5;20;30;40\n1.204;20;30;40\n", "line 2: '1.204' could be 1204"),
+        ("998;20;30;40\n1.204;20;30;40\n", "line 2: '1.204' could be 1204"),
         ("cx,cy,w,h\n1,2,3,4\n", "got cx, cy"),
         ("frame,target,x,y,width,height,state,confidence\n0,1,1,2,3,4,tracking,1\n", "results"),
         ("1,2,3,4".encode("utf-16-le"), "UTF-8"),

@@ -31,9 +31,8 @@ _MEANINGS = {name: meaning for meaning, names in _COLUMNS.items() for name in na
 
 def read_truth(path: Path) -> Boxes:
     """The file's boxes, blanked where a GOT-10k label beside it says that the target is absent."""
-    rows = [
-        (number, _cells(line)) for number, line in enumerate(read_lines(path), 1) if line.strip() or "\t" * 3 in line
-    ]
+    lines = read_lines(path)
+    rows = [(number, _cells(line)) for number, line in enumerate(lines, 1) if line.strip() or "\t" * 3 in line]
     while rows and not any(rows[-1][1]):
         rows.pop()
     start = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
@@ -51,7 +50,7 @@ def read_truth(path: Path) -> Boxes:
                 _check_order(header, rows[index - 1][1], cells)
         except ValueError as error:
             raise BadInputError(f"{path}, line {number}: {error}") from None
-    _check_separators(path, rows)
+    _check_separators(path, rows, usual_mark="," if ";" in lines[rows[0][0] - 1] else ".")
     truth: Boxes = np.array(boxes) - FILE_ORIGIN
     truth[(truth[:, 2:] <= 0).any(1) | _absent(path, len(truth))] = np.nan
     return truth
@@ -162,11 +161,11 @@ def _check_order(header: list[str], before: list[str], cells: list[str]) -> None
             raise ValueError(f"frame {this} comes after frame {last}; give one line for each frame, in order")
 
 
-def _check_separators(path: Path, rows: list[tuple[int, list[str]]]) -> None:
-    """A spreadsheet may write 1204 as 1,204 or 1.204. That is a fraction only if the file's other numbers say so."""
+def _check_separators(path: Path, rows: list[tuple[int, list[str]]], usual_mark: str) -> None:
+    """A spreadsheet may write 1204 as 1,204 or 1.204. That is a fraction only if it has the file's decimal mark."""
     marked = [(number, cell) for number, cells in rows for cell in cells if re.fullmatch(r"[-+−]?\d+[.,]\d+", cell)]
     doubtful = [(number, cell) for number, cell in marked if re.fullmatch(r"[-+−]?[1-9]\d?[.,]\d{3}", cell)]
-    decimal_marks = {cell.strip("-+−0123456789") for _, cell in set(marked) - set(doubtful)} or {"."}
+    decimal_marks = {cell.strip("-+−0123456789") for _, cell in set(marked) - set(doubtful)} or {usual_mark}
     for number, cell in doubtful:
         if cell[-4] not in decimal_marks:
             advice = "save the numbers without a thousands separator, and any fractions with a point"

@@ -77,7 +77,7 @@ def layout(engine: Engine, config: Config) -> Layout:
 
 @functools.lru_cache(64)
 def _known_layout(config: Config) -> Layout:
-    """Empty until `layout` fills it. All engines share it, since each `Tracker.load` makes a new one."""
+    """Empty until `layout` fills it. All engines share it, since on a CPU each `Tracker.load` makes a new one."""
     return {}
 
 
