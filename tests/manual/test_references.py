@@ -30,7 +30,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_commands_and_their_flags_exist(page):
-    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    targets = " ".join(re.findall(r"^(\w[\w -]*):(?!=)", (ROOT / "Makefile").read_text(), re.M)).split()
     for command in page.commands:
         match without_variables(command).split():
             case ["keepsight", name, *_]:

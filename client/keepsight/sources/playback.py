@@ -173,7 +173,8 @@ class Playback:
 def i420_of(frame: av.VideoFrame) -> RawImage:
     """A view of a decoder's own planes. Only 10-bit, 4:2:2 and the like are converted."""
     if frame.format.name not in _I420:
-        frame = frame.reformat(format="yuv420p")
+        # Some releases of FFmpeg would narrow a full range, and still mark it as full.
+        frame = frame.reformat(format="yuvj420p" if frame.format.name.startswith("yuvj") else "yuv420p")
     planes = [np.asarray(memoryview(plane)).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes]
     return RawImage(planes, "i420", full_range=frame.color_range == ColorRange.JPEG)
 
